@@ -1,0 +1,27 @@
+/* How a role gives up what it does not need. Each role lists its own system calls beside its
+ * code; any other call kills it with SIGSYS, and the kernel's log then names the number. */
+#pragma once
+
+#include <seccomp.h>
+
+#include "base/error.h"
+
+struct syscall_rule {
+    int number;   /* SCMP_SYS(name) */
+    int refuse;   /* 0 allows the call; otherwise it fails with this errno, for libraries' probes */
+    int argument; /* where `mask` is not 0, the rule holds only if (argument & mask) == value */
+    uint64_t mask, value;
+};
+
+#define ALLOW_CALL(name)                                                                           \
+    {                                                                                              \
+        .number = SCMP_SYS(name)                                                                   \
+    }
+
+/* Empties every capability set, for good, and sets no-new-privileges. */
+MUST_CHECK bool confine_drop_privileges(struct error *error);
+
+/* Drops privileges and enters the filter. Beyond `rules` it allows what the loop, channels and
+ * secrets need: memory that is not executable, clocks, randomness, and reading, writing and closing
+ * descriptors already held. */
+MUST_CHECK bool confine(const struct syscall_rule *rules, size_t count, struct error *error);

@@ -1,0 +1,28 @@
+/* Every command, each defined in the file of its name. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command command_run;
+extern const struct command command_serve;
+extern const struct command command_env;
+extern const struct command command_pin;
+extern const struct command command_unpin;
+extern const struct command command_check;
+extern const struct command command_why;
+extern const struct command command_init;
+extern const struct command command_import;
+extern const struct command command_replay;
+extern const struct command command_schema;
+extern const struct command command_vault_set;
+extern const struct command command_vault_list;
+extern const struct command command_vault_remove;
+extern const struct command command_vault_rekey;
+extern const struct command command_audit_show;
+extern const struct command command_audit_verify;
+extern const struct command command_audit_key;
+extern const struct command command_audit_export;
+extern const struct command command_usage;
+extern const struct command command_ca;
+extern const struct command command_doctor;
+extern const struct command command_demo;

@@ -1,0 +1,108 @@
+/* The gateway file, typed. `run` fills one from its flags. Paths are absolute. Like a policy it is
+ * immutable once loaded, and lives in its arena. */
+#pragma once
+
+#include "policy/policy.h"
+
+#define SYSTEM_CEILING "/etc/postern/ceiling.yaml"
+
+/* Plain numbers, so that it crosses a channel as it is. */
+struct limits {
+    uint64_t head_size, field_size, field_count;
+    uint64_t stream_buffer;
+    uint64_t inference_body, rule_body, nesting;
+    uint64_t buffered_bodies; /* all the bodies that one sandbox has waiting for a rule */
+    uint64_t connections, http2_streams;
+    uint64_t refusal_burst, refusal_rate;
+    int64_t handshake_ms, head_ms, lookup_ms, dial_ms, silence_ms, idle_ms;
+    int64_t retire_ms; /* how long a sandbox's edge and egress outlast its last connection */
+};
+
+struct limits limits_default(void);
+
+/* One of the two is set. */
+struct listen_address {
+    struct endpoint endpoint;
+    const char *unix_path;
+};
+
+struct fixed_name {
+    const char *host;
+    struct address address;
+};
+
+struct upstream {
+    struct strings ca_files;
+    const char *proxy_host; /* or NULL */
+    uint16_t proxy_port;
+    bool proxy_uses_tls;
+    struct source proxy_auth; /* USER:PASSWORD */
+    struct strings no_proxy;
+    bool connects_by_name;
+    struct {
+        struct fixed_name *items;
+        size_t count;
+    } resolve;
+};
+
+struct sandbox_config {
+    struct origin origin;
+    const char *name;
+    const char *policy_path;
+    struct listen_address listen;
+    struct source password;
+    struct cidrs clients;
+    struct strings no_proxy;
+    struct pairs labels;
+};
+
+enum export_kind {
+    EXPORT_SYSLOG,
+    EXPORT_OTLP,
+};
+
+struct export_target {
+    enum export_kind kind;
+    const char *url;
+    const char *ca_file; /* or NULL */
+};
+
+struct audit_config {
+    int64_t retention_ms;
+    uint64_t file_size; /* at which a file is closed */
+    struct {
+        struct export_target *items;
+        size_t count;
+    } export;
+};
+
+struct admin_config {
+    bool is_stated;
+    struct listen_address listen;
+    struct source token;
+    struct strings hosts; /* names that Host may have, beyond addresses and localhost */
+};
+
+struct gateway {
+    struct arena arena;
+    const char *path, *sha256; /* NULL under `run` */
+    const char *state, *ceiling;
+    const char *ca_cert, *ca_key;
+    struct upstream upstream;
+    struct {
+        struct sandbox_config *items;
+        size_t count;
+    } sandboxes;
+    struct admin_config admin;
+    struct audit_config audit;
+    struct limits limits;
+};
+
+/* With every default and no sandbox. */
+MUST_CHECK struct gateway *gateway_new(void);
+/* Accepts a pointer to NULL, and leaves one. Suits SCOPED. */
+void gateway_free(struct gateway **gateway);
+/* Or NULL. */
+const struct sandbox_config *gateway_sandbox(const struct gateway *gateway, const char *name);
+/* Letters, digits, dot, dash and underscore; 1 to 63, starting with a letter or digit. */
+bool sandbox_name_is_valid(struct slice name);

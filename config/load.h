@@ -1,0 +1,48 @@
+/* Files and flags to typed structs. Loading reads no secret and opens no connection. */
+#pragma once
+
+#include "base/buf.h"
+#include "config/gateway.h"
+
+/* All that is wrong with a file, a line each: FILE:LINE:COLUMN: what; what to write instead. */
+struct report {
+    struct arena arena;
+    struct strings errors, warnings;
+};
+
+/* Prints the errors on stderr, and the warnings too if asked. */
+void report_print(const struct report *report, bool with_warnings);
+void report_free(struct report *report);
+
+struct policy_request {
+    const char *path;  /* a file; or NULL for `text`, which may be empty */
+    struct slice text; /* YAML or JSON */
+    /* It came through the admin API: its secrets come only from the vault or a ceiling. */
+    bool is_from_api;
+    const char *ceiling; /* or NULL; SYSTEM_CEILING applies as well */
+    /* The values of run's flags. */
+    struct strings allow, allow_address, secret, read, write;
+    const char *image;
+    bool is_learning;
+};
+
+/* These return NULL where the report gained an error. The caller owns the result. */
+MUST_CHECK struct policy *policy_load(const struct policy_request *request, struct report *report);
+/* Does not load the sandboxes' policies. */
+MUST_CHECK struct gateway *gateway_load(const char *path, struct report *report);
+
+/* The values of run's flags for the way upstream. */
+struct upstream_flags {
+    struct strings ca_files, resolve;
+    const char *proxy; /* NULL: the host's HTTPS_PROXY and NO_PROXY */
+};
+
+MUST_CHECK bool gateway_apply_flags(struct gateway *gateway, const struct upstream_flags *flags,
+                                    struct report *report);
+
+/* For the trip from the supervisor to egress. Unpacking touches no file; NULL where damaged. */
+void policy_pack(const struct policy *policy, struct buf *out);
+MUST_CHECK struct policy *policy_unpack(struct slice packed);
+/* Only `upstream` and `limits` travel. */
+void gateway_pack(const struct gateway *gateway, struct buf *out);
+MUST_CHECK struct gateway *gateway_unpack(struct slice packed);

@@ -1,0 +1,18 @@
+# libFuzzer targets: tests/fuzz/NAME.c, with seeds in tests/fuzz/seeds/NAME/.
+
+FUZZ_SECONDS ?= 3
+FUZZERS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+
+.PHONY: fuzz fuzzers
+
+fuzz:
+	@tools/install-packages packages/build.txt packages/fuzz.txt
+	@$(MAKE) --no-print-directory -j$(JOBS) fuzzers BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 \
+		CFLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link'
+	@printf '%s\n' $(FUZZERS) | xargs -P$(JOBS) -n1 tools/run-fuzzer $(BUILD)/fuzz $(FUZZ_SECONDS)
+
+fuzzers: $(FUZZERS:%=$(BUILD)/bin/%)
+
+$(BUILD)/bin/%: tests/fuzz/%.c $(ARCHIVE)
+	@mkdir -p $(@D)
+	@$(COMPILE) -Wno-missing-prototypes -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBRARIES)

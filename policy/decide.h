@@ -1,0 +1,52 @@
+/* The one place where the network policy is applied. Pure: no I/O, no clock and no state. */
+#pragma once
+
+#include "base/buf.h"
+#include "policy/policy.h"
+#include "policy/reason.h"
+
+enum question {
+    ASK_NAME,       /* a DNS query: is any port of this host allowed? */
+    ASK_CONNECTION, /* CONNECT, SOCKS or a redirected connection: host and port */
+    ASK_REQUEST,    /* one HTTP request */
+};
+
+/* Facts that cost something to learn, so that decide() asks for them only where they matter. */
+enum need {
+    NEED_PROGRAMS = 1 << 0,
+    NEED_GIT_REFS = 1 << 1,
+    NEED_GRAPHQL = 1 << 2,
+    NEED_MCP_TOOLS = 1 << 3,
+};
+
+/* A pointer that is NULL is a fact not yet known. */
+struct facts {
+    enum question question;
+    struct slice host; /* from host_normalise() */
+    uint16_t port;
+    struct slice method, path, query; /* as sent; `query` is without its ? */
+    /* One address that the host has. Ask again for each: without one, no address is judged. */
+    const struct address *address;
+    const struct strings *programs; /* the executable, then its ancestors; empty if unknowable */
+    const struct strings *git_refs;
+    const struct strings *graphql_operations; /* query, mutation, subscription */
+    const struct strings *mcp_tools;          /* of tools/call; empty for other messages */
+};
+
+struct verdict {
+    /* Where not 0, nothing is decided yet: `reason` is a refusal until these facts are given. */
+    unsigned needs;
+    enum reason reason;          /* REASON_NONE allows */
+    const struct origin *origin; /* of the rule or provider that decided, or NULL */
+    enum protocol protocol;
+    /* The `inference` section governs this host, so the call must pass that domain as well. */
+    bool is_inference;
+};
+
+struct verdict decide(const struct policy *policy, const struct facts *facts);
+
+/* Words for a verdict that refuses. */
+void verdict_refusal(const struct policy *policy, const struct facts *facts,
+                     const struct verdict *verdict, struct refusal *refusal);
+/* Appends FILE:LINE, or the flag or preset: the log's `rule`. */
+void origin_add_text(struct buf *out, const struct origin *origin);

@@ -1,0 +1,42 @@
+/* Names, paths and the patterns over them. Matching takes time linear in each of its inputs. */
+#pragma once
+
+#include "base/buf.h"
+#include "policy/policy.h"
+
+struct host {
+    char name[HOST_LIMIT + 1];
+};
+
+/* The one spelling of a host: lower case, no final dot, addresses canonical and without brackets.
+ * False for all else, including numbers that a resolver might read as an address (0x7f.1). */
+MUST_CHECK bool host_normalise(struct slice text, struct host *host);
+/* HOST or HOST:PORT, IPv6 in brackets. Without a port, `default_port`, which 0 forbids. */
+MUST_CHECK bool authority_parse(struct slice text, uint16_t default_port, struct host *host,
+                                uint16_t *port);
+/* Appends HOST:PORT, leaving out a port that equals `default_port`. */
+void authority_add_text(struct buf *out, struct slice host, uint16_t port, uint16_t default_port);
+
+/* An http or https URL without a login. The slices point into the text. */
+struct url {
+    bool uses_tls;
+    struct host host;
+    uint16_t port;
+    struct slice path, query;
+};
+MUST_CHECK bool url_parse(struct slice text, struct url *url);
+
+bool host_matches(const char *pattern, struct slice host);
+/* False for a path with a dot segment in any spelling, or that does not start with a slash. */
+bool path_is_plain(struct slice path);
+/* Whether every way that an origin may read the path matches a pattern. True with no patterns. */
+bool paths_allow(const struct strings *patterns, struct slice path);
+/* GET includes HEAD. True with no methods. */
+bool methods_allow(const struct strings *methods, struct slice method);
+/* For models and tools: a star stands for any run of characters. */
+bool name_matches(const char *pattern, struct slice name);
+bool names_match(const struct strings *patterns, struct slice name);
+
+/* The entry of the binding's `hosts` that covers this destination, or NULL. */
+const struct bound_host *binding_covers(const struct binding *binding, struct slice host,
+                                        uint16_t port);

@@ -1,0 +1,241 @@
+/* What one sandbox may do, in its four domains. A loaded policy is immutable, and everything that
+ * it points to lives in its arena. A list that was not stated is empty, a string NULL, a number 0.
+ */
+#pragma once
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "policy/source.h"
+
+#define HOST_LIMIT 253
+#define GATEWAY_HOST "host.postern.internal"
+#define INFERENCE_HOST "inference.postern.internal"
+#define INFERENCE_HOST_ALIAS "inference.local"
+
+/* Where something was written. For a flag or a preset, `file` names it and `line` is 0. */
+struct origin {
+    const char *file;
+    uint32_t line, column;
+};
+
+/* A list whose absence sets no limit, while an empty one allows nothing. */
+struct allow_list {
+    bool is_stated;
+    struct strings names;
+};
+
+struct ports {
+    uint16_t *items;
+    size_t count;
+};
+
+enum protocol {
+    PROTOCOL_HTTP,
+    PROTOCOL_TLS_PASSTHROUGH,
+    PROTOCOL_TCP,
+};
+
+struct rule {
+    struct origin origin;
+    const char *host;   /* lower case; a name, a pattern, or an address without brackets */
+    struct ports ports; /* empty only in a deny: every port */
+    enum protocol protocol;
+    struct strings methods, paths, programs;
+    struct cidrs addresses;
+    struct allow_list git_push, graphql_operations, mcp_tools;
+};
+
+struct rules {
+    struct rule *items;
+    size_t count;
+};
+
+struct network {
+    struct strings presets; /* their rules are already in `allow` */
+    struct rules allow, deny;
+    struct cidrs addresses; /* --allow-address: non-public ranges that any allowed name may have */
+    struct rule_index *index;
+};
+
+struct bound_host {
+    const char *host; /* as in a rule */
+    uint16_t port;
+    bool allows_cleartext;
+};
+
+enum add_style {
+    ADD_NONE,
+    ADD_BEARER,
+    ADD_BASIC,
+    ADD_HEADER,
+};
+
+struct aws_signing {
+    struct source access_key_id, secret_access_key, session_token;
+    struct strings services, regions;
+};
+
+/* A secret's name and where it may go. Never its value. */
+struct binding {
+    struct origin origin;
+    const char *name;
+    struct {
+        struct bound_host *items;
+        size_t count;
+    } hosts; /* empty where only a provider uses it */
+    struct source from;
+    struct aws_signing *aws; /* sign.aws_sigv4, in place of `from`; or NULL */
+    enum add_style add;
+    const char *add_argument; /* the user or the header's name */
+    struct strings methods, paths;
+    struct strings in_headers, in_query, in_form, in_path;
+    const char *placeholder; /* a shape holding {random} */
+    bool allows_foreign, allows_ranges;
+};
+
+struct bindings {
+    struct binding *items;
+    size_t count;
+};
+
+enum api {
+    API_OPENAI,
+    API_ANTHROPIC,
+    API_GEMINI,
+    API_AZURE,
+    API_BEDROCK,
+    API_COUNT,
+};
+
+struct provider {
+    struct origin origin;
+    const char *name;
+    enum api api;
+    const char *url; /* as written or implied; the next four are its parts */
+    const char *host;
+    uint16_t port;
+    bool uses_tls;
+    const char *base_path; /* "" or "/v1": no final slash */
+    const char *secret;    /* a binding's name, or NULL */
+    struct strings models;
+};
+
+struct route_target {
+    const char *to; /* a provider's name */
+    const char *as; /* or NULL to keep the model's name */
+};
+
+struct route {
+    struct origin origin;
+    const char *model;
+    struct route_target first;
+    struct {
+        struct route_target *items;
+        size_t count;
+    } fallback;
+};
+
+enum period {
+    PERIOD_TOTAL,
+    PERIOD_HOUR,
+    PERIOD_DAY,
+    PERIOD_MONTH,
+};
+
+/* Money is counted in whole billionths of a dollar. */
+#define NANO_PER_USD UINT64_C(1000000000)
+
+struct budget {
+    bool limits_tokens, limits_usd;
+    uint64_t tokens, nano_usd;
+    enum period per;
+};
+
+/* Nano-dollars per million tokens. Cache prices that were not stated equal `input`. */
+struct price {
+    const char *model;
+    uint64_t input, cache_read, cache_write, output;
+};
+
+struct inference {
+    bool is_stated;
+    struct origin origin;
+    struct {
+        struct provider *items;
+        size_t count;
+    } providers;
+    struct {
+        struct route *items;
+        size_t count;
+    } routes;
+    struct {
+        struct price *items;
+        size_t count;
+    } prices;
+    struct budget budget;
+    uint64_t max_output_tokens;
+    struct strings server_tools;
+    bool fetch_urls;
+};
+
+struct pair {
+    const char *name, *value;
+};
+
+struct pairs {
+    struct pair *items;
+    size_t count;
+};
+
+/* Paths stand as written: `~` and the working directory are the sandbox's to resolve. */
+struct filesystem {
+    struct strings read, write, deny;
+    struct pairs files;
+};
+
+enum runtime {
+    RUNTIME_AUTO,
+    RUNTIME_RUNSC,
+    RUNTIME_RUNC,
+};
+
+struct process_limits {
+    uint64_t memory, processes, file_size, cpu_thousandths;
+    int64_t time_ms;
+};
+
+struct process {
+    struct strings deny;
+    struct allow_list allow;
+    struct strings env_pass;
+    struct pairs env_set;
+    struct process_limits limits;
+    struct strings preflight;
+    const char *user, *image;
+    enum runtime runtime;
+};
+
+/* Under a ceiling, `secrets`, `filesystem` and `process` are already narrowed to what both allow.
+ * `network` and `inference` stand as written, and a request must pass each policy in the chain. */
+struct policy {
+    struct arena arena;
+    const char *path;   /* absolute, or NULL where flags or the API gave it */
+    const char *sha256; /* of its text, in hex */
+    struct network network;
+    struct bindings secrets;
+    struct inference inference;
+    struct filesystem filesystem;
+    struct process process;
+    bool is_learning;       /* run --learn: hosts that no rule names are let through */
+    struct policy *ceiling; /* owned; it may have a ceiling in turn */
+};
+
+/* Accepts a pointer to NULL, and leaves one. Suits SCOPED. */
+void policy_free(struct policy **policy);
+
+/* These return NULL where there is none. */
+const struct binding *policy_binding(const struct policy *policy, struct slice name);
+const struct provider *policy_provider(const struct policy *policy, struct slice name);
+
+/* Whether a rule anywhere in the chain names `programs`. */
+bool policy_names_programs(const struct policy *policy);

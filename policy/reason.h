@@ -1,0 +1,61 @@
+/* Why something was refused: the codes of Postern-Reason and of the log. */
+#pragma once
+
+#include "base/slice.h"
+
+enum reason {
+    REASON_NONE,
+    REASON_HOST_NOT_ALLOWED,
+    REASON_REQUEST_NOT_ALLOWED,
+    REASON_DENIED_BY_RULE,
+    REASON_DENIED_BY_CEILING,
+    REASON_ADDRESS_NOT_ALLOWED,
+    REASON_PROGRAM_NOT_ALLOWED,
+    REASON_AUTHORITY_MISMATCH,
+    REASON_SECRET_NOT_FOR_HOST,
+    REASON_FOREIGN_CREDENTIAL,
+    REASON_SECRET_UNAVAILABLE,
+    REASON_MODEL_NOT_ALLOWED,
+    REASON_TOOL_NOT_ALLOWED,
+    REASON_BUDGET_SPENT,
+    REASON_BAD_REQUEST,
+    REASON_TOO_LARGE,
+    REASON_OVERLOADED,
+    REASON_UPSTREAM_UNREACHABLE,
+    REASON_UPSTREAM_TIMEOUT,
+    REASON_UPSTREAM_UNTRUSTED,
+    REASON_UPSTREAM_UNREADABLE,
+    REASON_AUDIT_UNAVAILABLE,
+    REASON_LOGIN_REQUIRED,
+    REASON_CLIENT_NOT_ALLOWED,
+    REASON_COUNT,
+};
+
+/* "host_not_allowed"; "" for none. */
+const char *reason_code(enum reason reason);
+/* REASON_NONE where the code is unknown. */
+enum reason reason_from_code(struct slice code);
+/* The usual HTTP status. */
+uint16_t reason_status(enum reason reason);
+/* The error type of RFC 9209, for Proxy-Status. */
+const char *reason_proxy_error(enum reason reason);
+
+/* The message tells an agent what was refused, and a person what would allow it. It goes to the
+ * sandbox and the log, so it holds no secret, body or query value. */
+struct refusal {
+    enum reason reason;
+    uint16_t status;
+    char message[512];
+};
+
+/* Sets the usual status; the caller may change it afterwards. */
+void refusal_set(struct refusal *refusal, enum reason reason, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+static inline bool refusal_false(void)
+{
+    return false;
+}
+
+/* For `return refuse(refusal, REASON_..., ...)`. */
+#define refuse(refusal, ...) (refusal_set(refusal, __VA_ARGS__), refusal_false())

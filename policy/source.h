@@ -1,0 +1,37 @@
+/* Where a secret's value comes from. The vault reads these; no other part follows them. */
+#pragma once
+
+#include "base/arena.h"
+
+enum source_kind {
+    SOURCE_NONE,
+    SOURCE_DEFAULT, /* the vault entry `name`, else that variable */
+    SOURCE_ENV,
+    SOURCE_FILE,
+    SOURCE_VAULT,
+    SOURCE_COMMAND,
+    SOURCE_HASHICORP,
+    SOURCE_AWS_SECRETS_MANAGER,
+    SOURCE_OAUTH2,
+    SOURCE_GITHUB_APP,
+};
+
+/* One key of a fetched source. Nested keys are joined with a dot, as in approle.role_id and
+ * permissions.contents. Exactly one of the three values is set. */
+struct source_setting {
+    const char *key;
+    const char *text;
+    struct strings list;
+    struct source *reference; /* a credential of the source's own */
+};
+
+struct source {
+    enum source_kind kind;
+    /* A variable, an absolute path or an entry; for a command, the folder of the file naming it. */
+    const char *name;
+    struct {
+        struct source_setting *items;
+        size_t count;
+    } settings; /* a command's words are the list `command` */
+    int64_t refresh_ms;
+};

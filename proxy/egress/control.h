@@ -1,0 +1,41 @@
+/* What the supervisor and an egress say to each other. Payloads are in base/wire.h's terms.
+ * When its link closes, egress ends what is open, waits until that is recorded, and exits. */
+#pragma once
+
+/* A binding's values. One that signs for AWS has three; any other has the first alone. */
+enum secret_part {
+    PART_VALUE, /* or the secret access key */
+    PART_ACCESS_KEY_ID,
+    PART_SESSION_TOKEN,
+    PART_COUNT,
+};
+
+enum egress_order {
+    /* First. slice: the sandbox's name. Descriptors: the link, the system's roots as a PEM file. */
+    EGRESS_START = 1,
+    /* Descriptor: a channel to the auditor, or to the resolver. Sent again when that role restarts,
+     * and absent until it is up. */
+    EGRESS_AUDITOR,
+    EGRESS_RESOLVER,
+    /* At the start and at each reload. slice: gateway_pack(); slice: policy_pack(); slice: further
+     * roots in PEM; u32 count, then raw struct endpoint for each place that no policy may reach
+     * (the admin server and the gateway's own listeners; an unspecified address means any of this
+     * machine's); then for each binding in order, for each secret_part, slice: its placeholder. */
+    EGRESS_CONFIG,
+    /* slice: a binding's name; u8 secret_part; slice: the value, or empty where there is none now;
+     * slice: why not. Sent for every part after each EGRESS_CONFIG, and when a value changes. */
+    EGRESS_SECRET,
+    /* slice: USER:PASSWORD for the parent proxy, or empty. */
+    EGRESS_PROXY_LOGIN,
+    /* All of the above has been sent: apply it as one, and read the link from now on. */
+    EGRESS_COMMIT,
+    /* u64 the client's serial; u32 count; a slice for each program, the connecting one first. */
+    EGRESS_PROGRAMS,
+};
+
+enum egress_report {
+    /* raw struct link_client. */
+    EGRESS_WANTS_PROGRAMS = 1,
+};
+
+int egress_main(void);

@@ -1,0 +1,49 @@
+#include "supervisor/roles.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/role.h"
+#include "base/slice.h"
+
+int edge_main(void);
+int egress_main(void);
+int resolver_main(void);
+int auditor_main(void);
+int exporter_main(void);
+int fetch_main(void);
+int admin_main(void);
+int sandbox_init_main(void);
+
+static const struct role_entry {
+    const char *name;
+    int (*main)(void);
+} roles[] = {
+    {ROLE_PREFIX "edge", edge_main},         {ROLE_PREFIX "egress", egress_main},
+    {ROLE_PREFIX "resolver", resolver_main}, {ROLE_PREFIX "auditor", auditor_main},
+    {ROLE_PREFIX "export", exporter_main},   {ROLE_PREFIX "fetch", fetch_main},
+    {ROLE_PREFIX "admin", admin_main},       {ROLE_PREFIX "init", sandbox_init_main},
+};
+
+static const struct role_entry *find(const char *process_name)
+{
+    for (size_t i = 0; i < COUNT(roles); i++)
+        if (strcmp(roles[i].name, process_name) == 0)
+            return &roles[i];
+    return NULL;
+}
+
+bool role_is_known(const char *process_name)
+{
+    return find(process_name) != NULL;
+}
+
+int role_main(const char *process_name)
+{
+    const struct role_entry *role = find(process_name);
+    if (!role)
+        return EXIT_FAILURE;
+    role_enter(process_name);
+    /* Not exit(): the libraries' handlers make calls that a role's filter forbids. */
+    _exit(role->main());
+}

@@ -1,0 +1,62 @@
+/* The supervisor: holds the configuration, the vault and the CA, and starts and restarts the roles.
+ * `serve` and `run` each make one, add tenants to it and turn the loop. */
+#pragma once
+
+#include "audit/client.h"
+#include "base/error.h"
+#include "config/load.h"
+#include "proxy/edge/control.h"
+
+struct supervisor;
+struct tenant; /* the gateway's side of one sandbox */
+
+/* Takes `gateway`, even on failure. Opens the CA and begins a chain; its `start` record names
+ * `sandbox` under `run` (else NULL) and has this hash. */
+MUST_CHECK struct supervisor *supervisor_start(struct gateway *gateway, const char *state,
+                                               const char *sandbox, const char *policy_sha256,
+                                               struct error *error);
+/* Lets open exchanges finish for at most `grace_ms`, records all that was stopped, ends the chain
+ * with `stop` and frees everything. It turns the loop itself. False if the log is incomplete. */
+bool supervisor_stop(struct supervisor *supervisor, int exit_status, int grace_ms);
+
+/* For the records that the supervisor's process writes itself, such as `exec`. */
+struct audit_client *supervisor_audit(struct supervisor *supervisor);
+/* The chain's name, for reading it back. Valid until the supervisor stops. */
+const char *supervisor_chain(const struct supervisor *supervisor);
+/* The CA certificate in PEM. */
+struct slice supervisor_ca_pem(const struct supervisor *supervisor);
+
+/* Takes `policy`, even on failure, and copies what it needs of `config`, whose `listen` it leaves
+ * to the caller. Fails, naming it, where a secret is missing. */
+MUST_CHECK struct tenant *tenant_add(struct supervisor *supervisor,
+                                     const struct sandbox_config *config, struct policy *policy,
+                                     struct error *error);
+/* Or NULL. */
+struct tenant *tenant_find(const struct supervisor *supervisor, const char *name);
+/* Valid until the next turn of the loop, which may reload it. */
+const struct policy *tenant_policy(const struct tenant *tenant);
+
+/* The sockets that one network namespace reaches the gateway through. */
+struct entrance {
+    int listeners[LISTENER_KIND_COUNT]; /* non-blocking, or -1 */
+    int diag;                           /* for finding a socket's program there, or -1 */
+    bool is_guarded;                    /* the sandbox's login and `clients` apply */
+};
+
+/* Takes the descriptors. Returns a number for tenant_close_entrance(), never 0. */
+uint32_t tenant_open_entrance(struct tenant *tenant, const struct entrance *entrance);
+void tenant_close_entrance(struct tenant *tenant, uint32_t number);
+
+/* Reloads the tenant's policy whenever one of its files changes. `request` must outlive it. */
+void tenant_follow_policy(struct tenant *tenant, const struct policy_request *request);
+
+/* How a sandbox sees the gateway. */
+struct sandbox_view {
+    const char *proxy_host;
+    uint16_t proxy_port;
+    const char *bundle_path;
+};
+
+/* Appends NAME=value for the placeholders, the proxy, the bundle and the model SDKs. */
+void tenant_environment(const struct tenant *tenant, const struct sandbox_view *view,
+                        struct arena *arena, struct strings *variables);
