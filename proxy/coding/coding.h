@@ -1,0 +1,38 @@
+/* Undoing a Content-Encoding, in bounded memory. */
+#pragma once
+
+#include "base/buf.h"
+
+enum coding {
+    CODING_IDENTITY,
+    CODING_GZIP,
+    CODING_ZSTD,
+    CODING_UNKNOWN, /* any other, or a list of several */
+};
+
+/* From the field's value; an empty one is identity. The caller refuses a repeated field. */
+enum coding coding_from_name(struct slice value);
+
+enum decoded {
+    DECODED_OK,
+    DECODED_DAMAGED, /* also cut short, followed by junk, or wanting a window over 8 MiB */
+    DECODED_TOO_LARGE,
+};
+
+/* Appends all of `input` decoded, unless that is over `limit` bytes. Unknown counts as damaged. */
+MUST_CHECK enum decoded coding_decode(enum coding coding, struct slice input, size_t limit,
+                                      struct buf *out);
+
+struct decoder;
+
+/* For gzip or zstd; NULL for any other. */
+MUST_CHECK struct decoder *decoder_new(enum coding coding);
+/* Takes bytes off the front of `input` and appends at most `room` bytes, which must not be 0. Where
+ * it appended all of `room`, more may be waiting: call again, even with no input. Otherwise it has
+ * taken all the input. False where the stream is damaged. */
+MUST_CHECK bool decoder_read(struct decoder *decoder, struct slice *input, size_t room,
+                             struct buf *out);
+/* Whether the stream may end here. */
+bool decoder_is_finished(const struct decoder *decoder);
+/* Accepts a pointer to NULL, and leaves one. Suits SCOPED. */
+void decoder_free(struct decoder **decoder);

@@ -1,0 +1,46 @@
+/* Where a call for a model goes. Pure, so `why` gives the same answer as the proxy. */
+#pragma once
+
+#include "policy/policy.h"
+#include "policy/reason.h"
+
+#define MODEL_LIMIT 512
+
+struct destination {
+    const struct provider *provider;
+    struct slice model; /* the name that the provider is given */
+};
+
+struct route_choice {
+    const struct origin *origin; /* of the route, or else of the provider */
+    struct destination *items;   /* the first, then its fallbacks */
+    size_t count;
+};
+
+struct route_question {
+    enum api api;
+    /* The host and port that the client called. Providers that are there come before others. */
+    struct slice host;
+    uint16_t port;
+    struct slice model;
+};
+
+/* The first route that matches and speaks the API, else the first provider that speaks it and
+ * lists the model. Destinations that a ceiling forbids are left out. The list is in `arena`. */
+MUST_CHECK bool route_choose(const struct policy *policy, const struct route_question *question,
+                             struct arena *arena, struct route_choice *choice,
+                             struct refusal *refusal);
+
+/* What a URL at a governed host asks for, as far as that shows without a body. */
+struct route_preview {
+    enum api api;
+    const char *operation; /* such as "chat" or "model listing" */
+    bool needs_model;      /* the body names it, and none was given: `choice` is empty */
+    struct route_choice choice;
+};
+
+/* For `why`. `question->api` is ignored, and its model may be empty. False for a path that is not
+ * inference, as for a model that is not allowed. */
+MUST_CHECK bool route_preview(const struct policy *policy, const struct route_question *question,
+                              struct slice method, struct slice path, struct arena *arena,
+                              struct route_preview *preview, struct refusal *refusal);
