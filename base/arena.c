@@ -51,7 +51,7 @@ void *arena_new(struct arena *arena, size_t count, size_t size)
 char *arena_text(struct arena *arena, struct slice bytes)
 {
     char *text = take(arena, bytes.len + 1);
-    if (bytes.len)
+    if (bytes.ptr)
         memcpy(text, bytes.ptr, bytes.len);
     text[bytes.len] = '\0';
     return text;

@@ -126,7 +126,8 @@ static ssize_t write_with_fds(struct channel *channel)
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
     rights->cmsg_len = CMSG_LEN(count * sizeof(int));
-    memcpy(CMSG_DATA(rights), buf_slice(&channel->fds_out).ptr, count * sizeof(int));
+    memcpy(CMSG_DATA(rights), channel->fds_out.memory + channel->fds_out.start,
+           count * sizeof(int));
     ssize_t written = sendmsg(channel->watch.fd, &message, MSG_NOSIGNAL);
     if (written > 0)
         fd_queue_close(&channel->fds_out, count);
