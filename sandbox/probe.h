@@ -1,0 +1,18 @@
+/* What this machine lets a native sandbox enforce, for `doctor`. Each leaves nothing behind, and
+ * where it is false, `error` has the reason and the fix. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+/* From this version, Landlock keeps a sandbox from the host's pathname sockets. */
+#define LANDLOCK_ABI_SOCKETS 9
+
+/* The namespaces that `run` makes, and a /proc of their own. */
+MUST_CHECK bool probe_namespaces(struct error *error);
+/* Landlock's ABI version, or 0 where there is none. */
+int probe_landlock(void);
+/* Seccomp filters with user notification, which records denied programs. */
+MUST_CHECK bool probe_seccomp(struct error *error);
+/* Whether this user could have these limits. */
+MUST_CHECK bool probe_limits(const struct process_limits *limits, struct error *error);

@@ -1,0 +1,91 @@
+/* A sandbox as `run` sees it, whichever back end makes it: namespaces of postern's own, or a
+ * container. The life of one is open, start, some events, `ended`, close. Between open and start
+ * the back end may already be at work, while the gateway starts beside it. */
+#pragma once
+
+#include "netpolicy/lock.h"
+#include "policy/policy.h"
+#include "sandbox/view.h"
+
+#define SANDBOX_STATUS_TIME_LIMIT 124
+#define SANDBOX_STATUS_FAILED 125
+#define SANDBOX_STATUS_DENIED 126
+#define SANDBOX_STATUS_NOT_FOUND 127
+
+/* A way in: connections to a socket on the host go to a port of the sandbox's loopback. */
+struct published_port {
+    int listener; /* non-blocking; the caller's */
+    uint16_t port;
+};
+
+/* All that is known before the gateway is up. It outlives the sandbox. */
+struct sandbox_spec {
+    const char *name;
+    const char *state; /* the state folder, for a back end that needs files on the host */
+    const struct process *process;
+    bool names_programs; /* some rule has `programs` */
+    struct view view;
+    struct strings command;
+    struct {
+        struct published_port *items;
+        size_t count;
+    } published;
+    /* Bit N: descriptor N is a terminal. CMD must get a pty in its place, never the caller's. */
+    unsigned terminals;
+};
+
+struct sandbox_file {
+    const char *path; /* absolute, as the sandbox sees it */
+    struct slice contents;
+};
+
+/* What had to wait for the gateway. It outlives the sandbox. */
+struct sandbox_launch {
+    /* NAME=value, each name once: all of CMD's environment. PATH and HOME are the host's unless
+     * the policy sets them; for a container they are absent unless it does. */
+    struct strings environment;
+    struct {
+        struct sandbox_file *items;
+        size_t count;
+    } files;             /* to show read-only: trust, resolv.conf, hosts and `filesystem.files` */
+    struct slice ca_pem; /* for a back end that has trust stores of its own to extend */
+};
+
+/* Called from the loop, or from within `start`. None of them closes the sandbox. */
+struct sandbox_events {
+    /* The network namespace is locked. The callee takes the descriptors that it wants. */
+    void (*locked)(void *context, struct lock_sockets *sockets);
+    /* The master of CMD's pty (see sandbox/pty.h), which the callee takes. */
+    void (*terminal)(void *context, int master);
+    /* process.deny or process.allow, named by `rule`, stopped a program. */
+    void (*refused)(void *context, const char *rule, const char *program,
+                    const struct strings *arguments);
+    void (*preflight)(void *context, int status);
+    /* The container runtime that was chosen; `why` is NULL unless it is a fallback. */
+    void (*runtime)(void *context, const char *name, const char *why);
+    /* CMD was stopped, as by Ctrl-Z. It is sent SIGCONT when `run` continues. */
+    void (*stopped)(void *context);
+    /* Last, once nothing runs inside. `status` is run's; `why` is NULL or a sentence to print. */
+    void (*ended)(void *context, int status, const char *why);
+    void *context;
+};
+
+/* Each back end embeds this in its own struct. */
+struct sandbox {
+    /* False is status 125. The back end enforces process.limits, the time limit included. */
+    bool (*start)(struct sandbox *sandbox, const struct sandbox_launch *launch,
+                  struct error *error);
+    /* Passes on a signal that `run` got. */
+    void (*signal)(struct sandbox *sandbox, int number);
+    /* Ends whatever still runs, removes all that was made and frees the sandbox. */
+    void (*close)(struct sandbox *sandbox);
+};
+
+/* These return NULL for what cannot be enforced. `events` outlives the sandbox. */
+MUST_CHECK struct sandbox *native_open(const struct sandbox_spec *spec,
+                                       const struct sandbox_events *events, struct error *error);
+MUST_CHECK struct sandbox *container_open(const struct sandbox_spec *spec,
+                                          const struct sandbox_events *events, struct error *error);
+
+/* The role behind native_open(). */
+int sandbox_init_main(void);

@@ -1,0 +1,63 @@
+/* The plan of what a sandbox sees of the host's files. Planning mounts nothing. A back end makes
+ * the links and the mounts in their order, then the guards in theirs. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+enum view_kind {
+    VIEW_SYSTEM, /* read-only, and only what everyone may read; never for a container */
+    VIEW_READ,
+    VIEW_WRITE,
+    VIEW_FRESH, /* empty, writable and gone afterwards */
+};
+
+struct view_mount {
+    enum view_kind kind;
+    const char *source; /* canonical, on the host; NULL for VIEW_FRESH */
+    const char *path;   /* inside */
+};
+
+enum guard_kind {
+    GUARD_PIN, /* a mount point, so that it cannot be renamed or removed; it may be a symlink */
+    GUARD_READ_ONLY,
+    GUARD_HIDE,
+};
+
+/* Something within a mount that is treated otherwise. It need not exist. */
+struct view_guard {
+    enum guard_kind kind;
+    const char *source, *path;
+};
+
+struct view {
+    const char *folder, *home; /* CMD's working directory and $HOME */
+    struct {
+        struct view_mount *items;
+        size_t count;
+    } mounts; /* a folder comes before what it holds */
+    struct {
+        struct view_guard *items;
+        size_t count;
+    } guards;           /* likewise */
+    struct pairs links; /* path and target of the symlinks that lead to the mounts */
+};
+
+struct view_request {
+    const struct filesystem *filesystem;
+    const char *lasting_home; /* --home, or NULL */
+    const char *search_path;  /* the PATH whose install trees to show */
+    bool is_for_container;    /* it brings its own system: show neither that nor PATH */
+    struct strings hidden;    /* the state folder and secret files */
+    struct strings read_only; /* the policy, ceiling and CA files */
+};
+
+/* The result lives in `arena`. Makes the folders that are to be writable but are missing. */
+MUST_CHECK bool view_plan(struct arena *arena, const struct view_request *request,
+                          struct view *view, struct error *error);
+
+/* A path as a policy writes it, made absolute: `~` is $HOME, and the rest starts from `folder`. */
+const char *view_expand(struct arena *arena, const struct view *view, const char *path);
+
+/* Whether the sandbox could change this host path, or a symlink on the way to it, guards aside. */
+bool view_can_write(const struct view *view, const char *path);
