@@ -1,0 +1,36 @@
+/* One blocking HTTP call through libcurl, for roles that may wait: fetch and export. It verifies
+ * TLS, follows no redirect, and keeps connections for the next call. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "base/error.h"
+
+/* For role_start(): the host's proxy and CA variables, NULL-ended, in `arena`. */
+const char *const *curl_environment(struct arena *arena);
+
+/* Loads libcurl. Call it before confining. */
+MUST_CHECK bool curl_load(struct error *error);
+/* Leaves the process able to look names up, connect, and read the system's files and `readable`
+ * (which may be NULL); not to write a file or run a program. */
+MUST_CHECK bool curl_confine(const struct strings *readable, struct error *error);
+
+struct curl_request {
+    const char *url;
+    bool is_post;
+    struct strings headers; /* each "Name: value" */
+    struct slice body;
+    const char *ca_file; /* in place of the system's roots; or NULL */
+    int64_t timeout_ms;  /* for the whole call; 0 for 20 s */
+};
+
+/* Zero it first, and free `body` afterwards. A body of more than 1 MiB fails the call. */
+struct curl_reply {
+    int status;
+    struct buf body;
+    int64_t retry_after_ms; /* or 0 */
+};
+
+/* True for any whole reply, whatever its status. The error holds no header, body or query. */
+MUST_CHECK bool curl_call(const struct curl_request *request, struct curl_reply *reply,
+                          struct error *error);

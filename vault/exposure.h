@@ -1,0 +1,19 @@
+/* What a sandbox must not see or change, if sources are to stay secret and trustworthy. Lists are
+ * appended to with strings_add(). A source of kind SOURCE_NONE is harmless. */
+#pragma once
+
+#include "base/error.h"
+#include "policy/policy.h"
+
+/* The absolute paths and the names of the host's variables that a source reads secrets from. */
+void source_inputs(const struct source *source, struct arena *arena, struct strings *files,
+                   struct strings *variables);
+/* The same for all of a policy's secrets, with the files outside `state` that unlock the vault. */
+void secrets_inputs(const struct policy *policy, const char *state, struct arena *arena,
+                    struct strings *files, struct strings *variables);
+
+/* Fails where a `command` source has a program, an interpreter or a script that lies in, or is
+ * reached through, one of `writable` (canonical paths). Call it before the secrets are watched, and
+ * so before any command runs, at the start and at each reload. */
+MUST_CHECK bool secrets_check_commands(const struct policy *policy, const struct strings *writable,
+                                       struct error *error);

@@ -1,0 +1,42 @@
+/* The supervisor's hold on secret values: one keeper for each gateway. It follows each source, and
+ * says when a value changes or is lost. Watches of equal sources share one value and one fetch,
+ * whichever sandboxes they serve. Fetching is done by the fetch role, so the loop never waits. */
+#pragma once
+
+#include "base/error.h"
+#include "base/secret.h"
+#include "policy/source.h"
+
+struct keeper;
+struct keeper_watch;
+
+/* Opens nothing yet. `state` is the state folder, and is copied. */
+MUST_CHECK struct keeper *keeper_new(const char *state);
+/* Every watch must have been ended. Accepts NULL. */
+void keeper_free(struct keeper *keeper);
+
+/* Copies `source`, and `label`, which is how messages name the secret. A variable, file or entry is
+ * read now, as are a fetched source's own credentials: NULL where one is missing or unfit to send.
+ * A fetched value comes later. `changed` is called from the loop, never from within this call,
+ * whenever keeper_value() or keeper_problem() has another answer; it may end any watch.
+ * At a reload, begin the new watches before ending the old, so that values are kept. */
+MUST_CHECK struct keeper_watch *keeper_watch(struct keeper *keeper, const struct source *source,
+                                             const char *label, void (*changed)(void *context),
+                                             void *context, struct error *error);
+/* Accepts NULL. */
+void keeper_unwatch(struct keeper_watch *watch);
+
+/* What these return is the keeper's, and lasts until the loop turns or a watch begins or ends. */
+const struct secret *keeper_value(const struct keeper_watch *watch); /* NULL while there is none */
+const char *keeper_problem(const struct keeper_watch *watch);        /* why; fit for a sandbox */
+/* Earlier values, oldest first; NULL past the last. A new egress is sent these before the present
+ * one, so that it scrubs them too. */
+const struct secret *keeper_past_value(const struct keeper_watch *watch, size_t index);
+
+/* For start-up: turns the loop until each first fetch has ended. False, naming the secret and the
+ * cause, where a watch is left without a value; the keeper goes on trying. */
+MUST_CHECK bool keeper_settle(struct keeper *keeper, struct error *error);
+
+/* Reads an env:, file: or vault: source once, for a password or token. The caller frees it. */
+MUST_CHECK struct secret *keeper_read(struct keeper *keeper, const struct source *source,
+                                      struct error *error);
