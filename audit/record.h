@@ -20,6 +20,8 @@ enum event {
     EVENT_CHECKPOINT,
     EVENT_PREFLIGHT, /* a scanner's verdict */
     EVENT_RUNTIME,   /* the container runtime chosen, and why */
+    EVENT_RESTART,   /* a new auditor took the chain over */
+    EVENT_GAP,       /* `count` records were dropped while the log could not be written */
     EVENT_COUNT,
 };
 
@@ -46,6 +48,12 @@ enum record_key {
     KEY_ACTION,
     KEY_FILE,
     KEY_RUNTIME,
+    KEY_VERSION,
+    KEY_PRUNED_CHAIN,
+    KEY_LAST_TIME,
+    KEY_LAST_SHA256,
+    KEY_SIGNATURE,
+    KEY_SEAL,
     /* Numbers. */
     KEY_PORT,
     KEY_STATUS,
@@ -62,6 +70,9 @@ enum record_key {
     KEY_EXIT_STATUS,
     KEY_COUNT,     /* how many stopped attempts this one record stands for */
     KEY_ESTIMATED, /* 1, written as true */
+    KEY_TRUNCATED, /* likewise; added by the functions below where they cut something */
+    KEY_LAST_SEQ,
+    KEY_TORN_BYTES,
     /* Lists of text. */
     KEY_SECRETS,
     KEY_ANCESTORS,
@@ -75,7 +86,8 @@ enum record_key {
     KEY_LAST,
 };
 
-/* `record` comes from audit_begin(). Text that is too long is cut, so none can spoil a record. */
+/* `record` comes from audit_begin(). Text that is too long is cut, so none can spoil a record. Of a
+ * key given twice, the first stands. A new key is one line above and one row in audit/schema.c. */
 void record_text(struct buf *record, enum record_key key, struct slice text);
 void record_number(struct buf *record, enum record_key key, uint64_t number);
 void record_list(struct buf *record, enum record_key key, const struct strings *list);
