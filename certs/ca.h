@@ -1,0 +1,28 @@
+/* The authority that sandboxes trust, and the leaves that it signs for an edge's key. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+struct ca;
+
+/* The gateway file's `ca` where `cert_path` and `key_path` are given. Otherwise the one in the
+ * state folder, which must exist: it is made at first use, and racing callers all get the same. */
+MUST_CHECK struct ca *ca_open(const char *state, const char *cert_path, const char *key_path,
+                              struct error *error);
+/* Accepts a pointer to NULL, and leaves one. Suits SCOPED. */
+void ca_free(struct ca **ca);
+
+/* What a client must trust: certificates only, never the key. It lasts as long as `ca`. */
+struct slice ca_pem(const struct ca *ca);
+
+struct leaf_request {
+    struct slice host;       /* a name or an address */
+    struct slice public_key; /* a P-256 SubjectPublicKeyInfo in DER */
+    int64_t now_ms;          /* the wall clock */
+};
+
+/* Appends the chain in DER, leaf first, and gives the wall time at which to replace it. Both slices
+ * may come straight from an edge; whether the policy allows the host is the caller's question. */
+MUST_CHECK bool ca_issue(const struct ca *ca, const struct leaf_request *request, struct buf *chain,
+                         int64_t *renew_ms, struct error *error);

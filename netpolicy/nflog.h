@@ -1,0 +1,21 @@
+/* Reading what the lock stopped. Pure: the caller reads the `packets` socket a datagram at a time.
+ * The packets inside are the sandbox's own bytes, so nothing in them is trusted. */
+#pragma once
+
+#include "base/address.h"
+
+/* A buffer of this size holds any datagram of that socket. */
+#define NFLOG_DATAGRAM_LIMIT (16 * KIB)
+
+struct stopped_packet {
+    /* tcp, udp, icmp, icmpv6, sctp and so on; ip-N for other protocols; `frame` for what is not IP,
+     * which has no destination. */
+    char protocol[12];
+    struct endpoint destination; /* port 0 where the protocol has none */
+    /* The kernel numbers them from 0. A gap is packets that were stopped while the socket was full.
+     */
+    uint32_t sequence;
+};
+
+/* Takes the next packet off the front of a datagram. False once there is none. */
+MUST_CHECK bool nflog_next(struct slice *datagram, struct stopped_packet *packet);

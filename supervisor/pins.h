@@ -1,0 +1,16 @@
+/* The gateway's side of `pin`: keeps listeners inside each pinned namespace. Pins are kept in
+ * STATE/pins/, so a gateway that starts again serves them again. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+struct pins;
+
+/* Call once the tenants are added, and before saying that the gateway is ready. A pin that cannot
+ * be served is reported and tried again later; its lock holds meanwhile. */
+MUST_CHECK struct pins *pins_start(struct supervisor *supervisor, const struct gateway *gateway,
+                                   const char *state, struct error *error);
+/* Call after each accepted reload, once tenants have been added and removed. Keeps no pointer. */
+void pins_reload(struct pins *pins, const struct gateway *gateway);
+/* Call before supervisor_stop(). The locks stay. Accepts NULL. */
+void pins_stop(struct pins *pins);
