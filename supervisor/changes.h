@@ -1,0 +1,25 @@
+/* Noticing that configuration files changed. It compares stat() results on a timer, which treats a
+ * save, a rename, a swapped symlink and a network filesystem alike. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/loop.h"
+
+/* Embedded by its owner, zeroed at first. */
+struct changes {
+    struct timer timer;
+    struct arena arena;
+    struct followed_file *files;
+    size_t count;
+    bool is_unsettled;
+    void (*changed)(struct changes *changes);
+};
+
+/* `changed` is called once the files have changed and then stayed the same for a moment, so that a
+ * file which is still being written is not read. */
+void changes_start(struct changes *changes, void (*changed)(struct changes *));
+/* Call this before reading the file, so that no change falls between. It need not exist. NULL and
+ * a path that is followed already are passed over. */
+void changes_follow(struct changes *changes, const char *path);
+/* Forgets every file. */
+void changes_stop(struct changes *changes);
