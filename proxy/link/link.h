@@ -7,12 +7,14 @@
  *
  *   HEAD     edge:   HEAD, DATA*, TRAILERS?, END      (END also follows a head with no body)
  *            egress: HEAD(1xx)*, HEAD, DATA*, TRAILERS?, END
- *            Egress sends the 100 that a client waits for. After a 101, DATA flows both ways and
- * the edge sends END when the client closes; a request to upgrade has no END before that. Egress's
- * END or either side's ABORT closes the exchange, even amid the request's body. CONNECT  egress: a
- * refusal, as a reply above; or ACCEPT(inspect), which closes the exchange and lets the edge serve
- * HTTP for that authority; or ACCEPT(tunnel), after which DATA flows both ways, END is a
- * half-close, and both ENDs or an ABORT close it. Egress checks a passthrough's ClientHello itself.
+ *            Egress sends the 100 that a client waits for. After a 101, DATA flows both ways
+ *            and the edge sends END when the client closes; a request to upgrade has no END
+ *            before that. Egress's END or either side's ABORT closes the exchange, even amid
+ *            the request's body.
+ *   CONNECT  egress: a refusal, as a reply above; or ACCEPT(inspect), which closes the exchange
+ *            and lets the edge serve HTTP for that authority; or ACCEPT(tunnel), after which DATA
+ *            flows both ways, END is a half-close, and both ENDs or an ABORT close it. Egress
+ *            checks a passthrough's ClientHello itself.
  *   LOOKUP   egress: ACCEPT, or ABORT once the `dns` record is on its way.
  *   REJECT   what the edge found wrong by itself. Egress records it and sends the reply, so that
  *            refusals are worded, logged and slowed in one place.
@@ -75,6 +77,7 @@ enum link_sender {
     LINK_FROM_EGRESS,
 };
 
+/* Both ends take these two from their first settings and keep them, whatever a reload says. */
 size_t link_window(const struct limits *limits);
 size_t link_message_limit(const struct limits *limits);
 
