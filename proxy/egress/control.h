@@ -2,13 +2,7 @@
  * When its link closes, egress ends what is open, waits until that is recorded, and exits. */
 #pragma once
 
-/* A binding's values. One that signs for AWS has three; any other has the first alone. */
-enum secret_part {
-    PART_VALUE, /* or the secret access key */
-    PART_ACCESS_KEY_ID,
-    PART_SESSION_TOKEN,
-    PART_COUNT,
-};
+#include "vault/placeholder.h"
 
 enum egress_order {
     /* First. slice: the sandbox's name. Descriptors: the link, the system's roots as a PEM file. */
@@ -29,7 +23,8 @@ enum egress_order {
     EGRESS_PROXY_LOGIN,
     /* All of the above has been sent: apply it as one, and read the link from now on. */
     EGRESS_COMMIT,
-    /* u64 the client's serial; u32 count; a slice for each program, the connecting one first. */
+    /* u64 the client's serial; u32 count; a slice for each program, the connecting one first; then
+     * u32 count and a slice for each alias: another spelling, from a rule, of one of those. */
     EGRESS_PROGRAMS,
 };
 
