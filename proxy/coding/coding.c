@@ -1,0 +1,127 @@
+#include "proxy/coding/coding.h"
+
+#include <stdlib.h>
+#include <zstd.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/memory.h"
+
+/* RFC 9659: zstd in HTTP never needs a window over 8 MiB. */
+#define ZSTD_WINDOW_BITS 23
+#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+#define STEP (64 * KIB)
+
+struct decoder {
+    ZSTD_DCtx *zstd; /* NULL for gzip */
+    z_stream gzip;
+    bool is_finished;
+};
+
+enum coding coding_from_name(struct slice value)
+{
+    value = slice_trim(value);
+    if (value.len == 0 || slice_is_nocase(value, "identity"))
+        return CODING_IDENTITY;
+    if (slice_is_nocase(value, "gzip") || slice_is_nocase(value, "x-gzip"))
+        return CODING_GZIP;
+    return slice_is_nocase(value, "zstd") ? CODING_ZSTD : CODING_UNKNOWN;
+}
+
+static bool start_zstd(struct decoder *decoder)
+{
+    decoder->zstd = ZSTD_createDCtx();
+    return decoder->zstd && !ZSTD_isError(ZSTD_DCtx_setParameter(decoder->zstd, ZSTD_d_windowLogMax,
+                                                                 ZSTD_WINDOW_BITS));
+}
+
+struct decoder *decoder_new(enum coding coding)
+{
+    if (coding != CODING_GZIP && coding != CODING_ZSTD)
+        return NULL;
+    struct decoder *decoder = memory_new(1, sizeof *decoder);
+    if (coding == CODING_ZSTD ? !start_zstd(decoder)
+                              : inflateInit2(&decoder->gzip, GZIP_WINDOW_BITS) != Z_OK)
+        memory_exhausted();
+    return decoder;
+}
+
+void decoder_free(struct decoder **decoder)
+{
+    if (!*decoder)
+        return;
+    if ((*decoder)->zstd)
+        ZSTD_freeDCtx((*decoder)->zstd);
+    else
+        inflateEnd(&(*decoder)->gzip);
+    free(*decoder);
+    *decoder = NULL;
+}
+
+static bool step_zstd(struct decoder *decoder, struct slice *input, size_t room, struct buf *out)
+{
+    ZSTD_inBuffer from = {input->ptr, input->len, 0};
+    ZSTD_outBuffer to = {buf_reserve(out, room), room, 0};
+    size_t hint = ZSTD_decompressStream(decoder->zstd, &to, &from);
+    if (ZSTD_isError(hint))
+        return false;
+    *input = slice_from(*input, from.pos);
+    buf_commit(out, to.pos);
+    decoder->is_finished = hint == 0;
+    return true;
+}
+
+static bool step_gzip(struct decoder *decoder, struct slice *input, size_t room, struct buf *out)
+{
+    z_stream *stream = &decoder->gzip;
+    if (decoder->is_finished && inflateReset(stream) != Z_OK)
+        return false;
+    size_t offered = size_min(input->len, STEP);
+    stream->next_in = (const Bytef *)input->ptr;
+    stream->avail_in = (uInt)offered;
+    stream->next_out = (Bytef *)buf_reserve(out, room);
+    stream->avail_out = (uInt)room;
+    int result = inflate(stream, Z_NO_FLUSH);
+    *input = slice_from(*input, offered - stream->avail_in);
+    buf_commit(out, room - stream->avail_out);
+    decoder->is_finished = result == Z_STREAM_END;
+    return result == Z_OK || result == Z_STREAM_END || result == Z_BUF_ERROR;
+}
+
+bool decoder_read(struct decoder *decoder, struct slice *input, size_t room, struct buf *out)
+{
+    while (room && (input->len || !decoder->is_finished)) {
+        size_t before = buf_len(out), step = size_min(room, STEP);
+        if (!(decoder->zstd ? step_zstd : step_gzip)(decoder, input, step, out)) {
+            decoder->is_finished = false;
+            return false;
+        }
+        size_t added = buf_len(out) - before;
+        if (input->len == 0 && added < step)
+            break;
+        room -= added;
+    }
+    return true;
+}
+
+bool decoder_is_finished(const struct decoder *decoder)
+{
+    return decoder->is_finished;
+}
+
+enum decoded coding_decode(enum coding coding, struct slice input, size_t limit, struct buf *out)
+{
+    if (coding == CODING_IDENTITY) {
+        if (input.len > limit)
+            return DECODED_TOO_LARGE;
+        buf_add(out, input);
+        return DECODED_OK;
+    }
+    SCOPED(decoder_free) struct decoder *decoder = decoder_new(coding);
+    size_t before = buf_len(out);
+    if (!decoder || !decoder_read(decoder, &input, size_min(limit, SIZE_MAX - 1) + 1, out))
+        return DECODED_DAMAGED;
+    if (buf_len(out) - before > limit)
+        return DECODED_TOO_LARGE;
+    return decoder->is_finished ? DECODED_OK : DECODED_DAMAGED;
+}
