@@ -18,7 +18,7 @@ enum h1_result {
     H1_MORE,    /* nothing further can be done with this input */
     H1_DATA,    /* h1_read_body() alone: a piece of the body */
     H1_DONE,    /* the head, or the body, is whole */
-    H1_INVALID, /* the refusal says why, as a 400, 413, 414, 417, 431, 501 or 505, quoting nothing
+    H1_INVALID, /* the refusal says why, with a 4xx status, and quotes nothing
                  */
 };
 

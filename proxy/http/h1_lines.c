@@ -1,0 +1,108 @@
+#include "proxy/http/h1_lines.h"
+
+#include "proxy/http/syntax.h"
+
+enum {
+    CRLF_SIZE = 2,
+    SIZE_LINE_LIMIT = 4096,
+    AROUND_TARGET = 64, /* room for a method and a version */
+};
+
+enum h1_result h1_invalid(struct refusal *refusal, uint16_t status, const char *message)
+{
+    bool is_size = status == 414 || status == 431;
+    refusal_set(refusal, is_size ? REASON_TOO_LARGE : REASON_BAD_REQUEST, "%s", message);
+    refusal->status = status;
+    return H1_INVALID;
+}
+
+static size_t line_limit(const struct h1_reader *reader, enum h1_section section)
+{
+    if (section == H1_SIZE_LINE)
+        return SIZE_LINE_LIMIT;
+    bool has_target = section == H1_REQUEST_HEAD && reader->line_count == 0;
+    return reader->limits->field_size + (has_target ? AROUND_TARGET : 0) + CRLF_SIZE;
+}
+
+static enum h1_result too_long(const struct h1_reader *reader, enum h1_section section,
+                               struct refusal *refusal)
+{
+    if (section == H1_SIZE_LINE)
+        return h1_invalid(refusal, 400, "a chunk's size line is too long");
+    if (section == H1_REQUEST_HEAD && reader->line_count == 0)
+        return h1_invalid(refusal, 414, "the URL is longer than limits.field_size");
+    if (reader->scanned - reader->line_start >= line_limit(reader, section))
+        return h1_invalid(refusal, 431, "a header field is longer than limits.field_size");
+    return h1_invalid(refusal, 431, "the header fields are longer than limits.head_size");
+}
+
+/* Searches no further than the limits allow, so that the verdict is the same for any split. */
+static enum h1_result find_line_end(struct h1_reader *reader, enum h1_section section,
+                                    struct slice input, struct refusal *refusal)
+{
+    size_t bound =
+        size_min(reader->line_start + line_limit(reader, section), reader->limits->head_size);
+    struct slice unseen = slice_from(slice_head(input, bound), reader->scanned);
+    size_t at = slice_find_byte(unseen, '\n');
+    if (at == NOT_FOUND) {
+        reader->scanned += unseen.len;
+        return reader->scanned >= bound ? too_long(reader, section, refusal) : H1_MORE;
+    }
+    reader->scanned += at + 1;
+    if (reader->scanned - reader->line_start < CRLF_SIZE ||
+        input.ptr[reader->scanned - CRLF_SIZE] != '\r')
+        return h1_invalid(refusal, 400, "a line ends in LF alone; end lines with CRLF");
+    return H1_DONE;
+}
+
+enum h1_result h1_find_lines(struct h1_reader *reader, enum h1_section section, struct slice *input,
+                             struct h1_lines *lines, struct refusal *refusal)
+{
+    size_t most = reader->limits->field_count + (section == H1_TRAILERS ? 0 : 1);
+    do {
+        enum h1_result result = find_line_end(reader, section, *input, refusal);
+        if (result != H1_DONE)
+            return result;
+        if (reader->scanned - reader->line_start == CRLF_SIZE)
+            break;
+        reader->line_start = reader->scanned;
+        if (++reader->line_count > most)
+            return h1_invalid(refusal, 431, "there are more header fields than limits.field_count");
+    } while (section != H1_SIZE_LINE);
+    *lines = (struct h1_lines){slice_head(*input, reader->line_start), reader->line_count};
+    *input = slice_from(*input, reader->scanned);
+    reader->scanned = reader->line_start = reader->line_count = 0;
+    return H1_DONE;
+}
+
+struct slice h1_take_line(struct h1_lines *lines)
+{
+    struct slice line = {0};
+    if (lines->count == 0 || !slice_next(&lines->rest, '\n', &line))
+        return line;
+    lines->count--;
+    return slice_head(line, line.len - 1);
+}
+
+bool h1_take_field(struct h1_lines *lines, struct field *field, struct refusal *refusal)
+{
+    struct slice line = h1_take_line(lines);
+    *field = (struct field){0};
+    if (line.len && (line.ptr[0] == ' ' || line.ptr[0] == '\t'))
+        return refuse(refusal, REASON_BAD_REQUEST, "a header field is folded over several lines");
+    if (!slice_cut(line, ':', &field->name, &field->value) || !http_is_token(field->name))
+        return refuse(refusal, REASON_BAD_REQUEST,
+                      "a header field's name is not a token with a colon right after it");
+    field->value = slice_trim(field->value);
+    if (!http_is_phrase(field->value))
+        return refuse(refusal, REASON_BAD_REQUEST, "a header field holds a control character");
+    return true;
+}
+
+struct fields h1_room_for_fields(const struct h1_lines *lines, struct arena *arena)
+{
+    size_t capacity = 1;
+    while (capacity < lines->count)
+        capacity *= 2;
+    return (struct fields){.items = arena_new(arena, capacity, sizeof(struct field))};
+}
