@@ -33,6 +33,26 @@ struct facts {
     const struct strings *mcp_tools;          /* of tools/call; empty for other messages */
 };
 
+/* The refusals from FOUND_NO_HOST to FOUND_TOOL are in order of how near a rule came. */
+enum finding {
+    FOUND_ALLOWED,
+    FOUND_LEARNED, /* let through only because the policy is learning */
+    FOUND_NO_HOST,
+    FOUND_PORT,
+    FOUND_PATH,
+    FOUND_METHOD,
+    FOUND_PROGRAM,
+    FOUND_OTHER_ADDRESS, /* outside a rule's `addresses_only` */
+    FOUND_REF,
+    FOUND_OPERATION,
+    FOUND_TOOL,
+    FOUND_DENY,
+    FOUND_ADDRESS,
+    FOUND_PROVIDER_ALIAS, /* a provider's address, under another name */
+    FOUND_OPAQUE,         /* a ceiling inspects what the policy would tunnel */
+    FOUND_DOT_SEGMENT,
+};
+
 struct verdict {
     /* Where not 0, nothing is decided yet: `reason` is a refusal until these facts are given. */
     unsigned needs;
@@ -41,6 +61,12 @@ struct verdict {
     enum protocol protocol;
     /* The `inference` section governs this host, so the call must pass that domain as well. */
     bool is_inference;
+    /* For explaining: the policy in the chain that decided, what it found, and the rule that
+     * decided or came nearest (or NULL). */
+    const struct policy *policy;
+    enum finding finding;
+    const struct rule *rule;
+    const char *subject; /* the ref, operation or tool at fault, from the facts; or NULL */
 };
 
 struct verdict decide(const struct policy *policy, const struct facts *facts);

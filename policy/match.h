@@ -31,11 +31,20 @@ bool host_matches(const char *pattern, struct slice host);
 bool path_is_plain(struct slice path);
 /* Whether every way that an origin may read the path matches a pattern. True with no patterns. */
 bool paths_allow(const struct strings *patterns, struct slice path);
+/* For a deny: whether any reading does, in any letter case, with or without a final slash. */
+bool paths_catch(const struct strings *patterns, struct slice path);
+/* Whether any reading of the path names git's service for pushes. */
+bool path_is_git_push(struct slice path);
 /* GET includes HEAD. True with no methods. */
 bool methods_allow(const struct strings *methods, struct slice method);
 /* For models and tools: a star stands for any run of characters. */
 bool name_matches(const char *pattern, struct slice name);
 bool names_match(const struct strings *patterns, struct slice name);
+
+/* One star stays within a segment, and two span segments. */
+bool ref_matches(const char *pattern, struct slice ref);
+/* As a ref; a pattern without a slash is held against the file's name alone. */
+bool program_matches(const char *pattern, struct slice program);
 
 /* The entry of the binding's `hosts` that covers this destination, or NULL. */
 const struct bound_host *binding_covers(const struct binding *binding, struct slice host,

@@ -8,6 +8,7 @@
 #include "policy/source.h"
 
 #define HOST_LIMIT 253
+#define PATTERN_LIMIT 1024
 #define GATEWAY_HOST "host.postern.internal"
 #define INFERENCE_HOST "inference.postern.internal"
 #define INFERENCE_HOST_ALIAS "inference.local"
@@ -42,6 +43,7 @@ struct rule {
     enum protocol protocol;
     struct strings methods, paths, programs;
     struct cidrs addresses;
+    bool has_only_addresses; /* public addresses too must be among `addresses` */
     struct allow_list git_push, graphql_operations, mcp_tools;
 };
 
@@ -115,6 +117,7 @@ struct provider {
     const char *host;
     uint16_t port;
     bool uses_tls;
+    bool has_own_url;      /* written, so that it covers the addresses of its host */
     const char *base_path; /* "" or "/v1": no final slash */
     const char *secret;    /* a binding's name, or NULL */
     struct strings models;
@@ -230,12 +233,18 @@ struct policy {
     struct policy *ceiling; /* owned; it may have a ceiling in turn */
 };
 
+/* Allows nothing. */
+MUST_CHECK struct policy *policy_new(void);
 /* Accepts a pointer to NULL, and leaves one. Suits SCOPED. */
 void policy_free(struct policy **policy);
 
 /* These return NULL where there is none. */
 const struct binding *policy_binding(const struct policy *policy, struct slice name);
 const struct provider *policy_provider(const struct policy *policy, struct slice name);
+
+/* Whether it tells one request from another, which only an inspected connection can do. */
+bool rule_judges_requests(const struct rule *rule);
+bool rule_has_port(const struct rule *rule, uint16_t port);
 
 /* Whether a rule anywhere in the chain names `programs`. */
 bool policy_names_programs(const struct policy *policy);

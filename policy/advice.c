@@ -1,0 +1,242 @@
+/* Words for verdicts. */
+#include "policy/advice.h"
+
+#include "base/text.h"
+#include "policy/guard.h"
+#include "policy/known.h"
+#include "policy/match.h"
+
+#define SHOWN_LIMIT 96 /* of a path or name, so that the advice after it fits in a message */
+
+void origin_add_text(struct buf *out, const struct origin *origin)
+{
+    if (!origin)
+        return;
+    buf_add_text(out, origin->file);
+    if (origin->line) {
+        buf_add_byte(out, ':');
+        buf_add_number(out, origin->line);
+    }
+}
+
+void yaml_add_scalar(struct buf *out, struct slice text)
+{
+    bool is_safe = text.len > 0 && text.ptr[0] != '-' && !slice_is_nocase(text, "null");
+    for (size_t i = 0; i < text.len && is_safe; i++) {
+        char c = ascii_lower(text.ptr[i]);
+        is_safe = (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || (c && strchr("._-/", c));
+    }
+    if (is_safe)
+        buf_add(out, text);
+    else
+        text_add_json(out, text);
+}
+
+void path_add_pattern(struct buf *out, struct slice path)
+{
+    for (size_t i = 0; i < path.len; i++) {
+        if (path.ptr[i] == '*')
+            buf_add_text(out, "%2A");
+        else
+            buf_add_byte(out, path.ptr[i]);
+    }
+}
+
+static void add_list_of_one(struct buf *out, const char *key, struct slice value)
+{
+    buf_printf(out, "%s: [", key);
+    yaml_add_scalar(out, value);
+    buf_add_byte(out, ']');
+}
+
+static void add_request_keys(struct buf *out, const struct facts *facts)
+{
+    SCOPED(buf_free) struct buf pattern = {0};
+    path_add_pattern(&pattern, facts->path);
+    if (buf_len(&pattern) > PATTERN_LIMIT) {
+        struct slice start = slice_head(buf_slice(&pattern), PATTERN_LIMIT - strlen("/**"));
+        buf_truncate(&pattern, slice_find_last_byte(start, '/'));
+        buf_add_text(&pattern, "/**");
+    }
+    add_list_of_one(out, ", methods", facts->method);
+    if (slice_starts(facts->path, "/"))
+        add_list_of_one(out, ", paths", buf_slice(&pattern));
+}
+
+static void add_body_key(struct buf *out, const struct verdict *verdict)
+{
+    const char *key = verdict->finding == FOUND_REF         ? ", git: {push"
+                      : verdict->finding == FOUND_OPERATION ? ", graphql: {operations"
+                                                            : ", mcp: {tools";
+    add_list_of_one(out, key, slice_of(verdict->subject));
+    buf_add_byte(out, '}');
+}
+
+static bool can_be_allowed(const struct facts *facts, const struct verdict *verdict)
+{
+    return verdict->reason != REASON_DENIED_BY_CEILING && !host_is_inference(facts->host) &&
+           ((verdict->finding >= FOUND_NO_HOST && verdict->finding <= FOUND_TOOL) ||
+            verdict->finding == FOUND_ADDRESS);
+}
+
+static bool lacks_host(const struct verdict *verdict)
+{
+    return verdict->finding == FOUND_NO_HOST || verdict->finding == FOUND_PORT;
+}
+
+static void add_authority(struct buf *out, const struct facts *facts)
+{
+    authority_add_text(out, facts->host, facts->question == ASK_NAME ? 443 : facts->port, 443);
+}
+
+bool advice_add_rule(struct buf *out, const struct facts *facts, const struct verdict *verdict)
+{
+    if (!can_be_allowed(facts, verdict))
+        return false;
+    if (lacks_host(verdict) && facts->question != ASK_REQUEST) {
+        SCOPED(buf_free) struct buf authority = {0};
+        add_authority(&authority, facts);
+        yaml_add_scalar(out, buf_slice(&authority));
+        return true;
+    }
+    buf_add_text(out, "{host: ");
+    yaml_add_scalar(out, facts->host);
+    if (facts->port != 443)
+        buf_printf(out, ", port: %u", facts->port);
+    if (verdict->rule && verdict->rule->protocol != PROTOCOL_HTTP && !lacks_host(verdict))
+        buf_printf(out, ", protocol: %s",
+                   verdict->rule->protocol == PROTOCOL_TCP ? "tcp" : "tls-passthrough");
+    else if (facts->question == ASK_REQUEST)
+        add_request_keys(out, facts);
+    if (verdict->finding == FOUND_PROGRAM && facts->programs && facts->programs->count)
+        add_list_of_one(out, ", programs", slice_of(facts->programs->items[0]));
+    if (verdict->subject)
+        add_body_key(out, verdict);
+    if (facts->address && address_classify(facts->address) != ADDRESS_PUBLIC) {
+        struct address_text address = address_format(facts->address);
+        add_list_of_one(out, ", addresses", slice_of(address.text));
+    }
+    buf_add_byte(out, '}');
+    return true;
+}
+
+bool advice_add_flag(struct buf *out, const struct facts *facts, const struct verdict *verdict)
+{
+    if (!can_be_allowed(facts, verdict))
+        return false;
+    if (lacks_host(verdict)) {
+        buf_add_text(out, "--allow ");
+        add_authority(out, facts);
+    } else if (verdict->finding == FOUND_ADDRESS) {
+        buf_printf(out, "--allow-address %s", address_format(facts->address).text);
+    }
+    return lacks_host(verdict) || verdict->finding == FOUND_ADDRESS;
+}
+
+static void add_shown(struct buf *out, struct slice text)
+{
+    text_add_printable(out, slice_head(text, SHOWN_LIMIT));
+    buf_add_text(out, text.len > SHOWN_LIMIT ? "..." : "");
+}
+
+static void add_what(struct buf *out, const struct facts *facts, const struct verdict *verdict)
+{
+    bool shows_request = facts->question == ASK_REQUEST && !lacks_host(verdict);
+    if (shows_request) {
+        add_shown(out, facts->method);
+        buf_add_byte(out, ' ');
+    }
+    authority_add_text(out, facts->host, facts->question == ASK_NAME ? 0 : facts->port,
+                       shows_request ? 443 : 0);
+    if (shows_request)
+        add_shown(out, facts->path);
+}
+
+static void add_address_cause(struct buf *out, const struct facts *facts)
+{
+    static const char *const kinds[] = {
+        [ADDRESS_PUBLIC] = "outside the rule's addresses",
+        [ADDRESS_PRIVATE] = "not public",
+        [ADDRESS_LINK_LOCAL] = "link-local, which no wider range covers",
+        [ADDRESS_METADATA] = "a cloud metadata service, which no range covers",
+    };
+    buf_printf(out, "its address %s is %s", address_format(facts->address).text,
+               kinds[address_classify(facts->address)]);
+}
+
+static void add_program_cause(struct buf *out, const struct facts *facts)
+{
+    if (!facts->programs || facts->programs->count == 0) {
+        buf_add_text(out, "its rule names programs, and this one is not known (that takes "
+                          "`postern run` or `postern pin`)");
+        return;
+    }
+    buf_add_text(out, "no rule allows it for the program ");
+    add_shown(out, slice_of(facts->programs->items[0]));
+}
+
+static void add_cause(struct buf *out, const struct facts *facts, const struct verdict *verdict)
+{
+    static const char *const causes[] = {
+        [FOUND_NO_HOST] = "no rule allows this host",
+        [FOUND_PORT] = "no rule allows this port",
+        [FOUND_PATH] = "no rule allows this path",
+        [FOUND_METHOD] = "no rule allows this method there",
+        [FOUND_REF] = "no rule allows this push",
+        [FOUND_OPERATION] = "no rule allows this GraphQL operation",
+        [FOUND_TOOL] = "no rule allows this tool call",
+        [FOUND_DENY] = "a rule denies it",
+        [FOUND_PROVIDER_ALIAS] = "that is a model provider's address; call " INFERENCE_HOST,
+        [FOUND_OPAQUE] = "it is allowed only where it can be inspected; remove `protocol`",
+        [FOUND_DOT_SEGMENT] = "a path must start with / and hold no . or .. segment",
+    };
+    if (verdict->finding == FOUND_ADDRESS || verdict->finding == FOUND_OTHER_ADDRESS)
+        add_address_cause(out, facts);
+    else if (verdict->finding == FOUND_PROGRAM)
+        add_program_cause(out, facts);
+    else if (lacks_host(verdict) && host_is_inference(facts->host))
+        buf_add_text(out, "it answers on ports 443 and 80, where the policy has `inference`");
+    else
+        buf_add_text(out, causes[verdict->finding]);
+    if (verdict->subject) {
+        buf_add_text(out, " (");
+        add_shown(out, slice_of(verdict->subject));
+        buf_add_byte(out, ')');
+    }
+}
+
+static void add_remedy(struct buf *out, const struct facts *facts, const struct verdict *verdict,
+                       size_t limit)
+{
+    SCOPED(buf_free) struct buf rule = {0};
+    SCOPED(buf_free) struct buf flag = {0};
+    if (!advice_add_rule(&rule, facts, verdict))
+        return;
+    size_t before = buf_len(out);
+    buf_printf(out, "; to allow it, add %s to network.allow", buf_text(&rule));
+    if (advice_add_flag(&flag, facts, verdict))
+        buf_printf(out, ", or give %s", buf_text(&flag));
+    if (buf_len(out) >= limit) {
+        buf_truncate(out, before);
+        buf_add_text(out, "; `postern why` shows what would allow it");
+    }
+}
+
+void verdict_refusal(const struct policy *policy, const struct facts *facts,
+                     const struct verdict *verdict, struct refusal *refusal)
+{
+    SCOPED(buf_free) struct buf text = {0};
+    add_what(&text, facts, verdict);
+    bool is_by_ceiling = verdict->policy && verdict->policy != policy;
+    buf_add_text(&text, is_by_ceiling ? " is refused by the ceiling: " : " is refused: ");
+    add_cause(&text, facts, verdict);
+    if (verdict->finding == FOUND_DENY) {
+        buf_add_text(&text, ", at ");
+        origin_add_text(&text, verdict->origin);
+    }
+    if (is_by_ceiling)
+        buf_printf(&text, "; only a change to %s can allow it",
+                   verdict->policy->path ? verdict->policy->path : "the ceiling");
+    add_remedy(&text, facts, verdict, sizeof refusal->message);
+    refusal_set(refusal, verdict->reason, "%s", buf_text(&text));
+}

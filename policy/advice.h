@@ -1,0 +1,15 @@
+/* What a person could write to allow something that was refused. */
+#pragma once
+
+#include "policy/decide.h"
+
+/* Appends one entry for network.allow, in YAML's one-line form. False, with nothing appended, where
+ * no further rule would help: a deny, a ceiling or a malformed request. */
+bool advice_add_rule(struct buf *out, const struct facts *facts, const struct verdict *verdict);
+/* The same as a flag of `run`, where there is one that is no wider than the rule. */
+bool advice_add_flag(struct buf *out, const struct facts *facts, const struct verdict *verdict);
+
+/* Appends a YAML scalar, in quotes unless it is safe without them anywhere. */
+void yaml_add_scalar(struct buf *out, struct slice text);
+/* Appends a pattern that matches this path alone. */
+void path_add_pattern(struct buf *out, struct slice path);

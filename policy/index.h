@@ -1,0 +1,30 @@
+/* Rules by host, so that a decision costs the same among ten rules or ten thousand. A name is filed
+ * under itself and a pattern under the labels after its last star; a search tries each suffix. */
+#pragma once
+
+#include "base/table.h"
+#include "policy/policy.h"
+
+struct host_index {
+    struct table names, suffixes;
+    bool has_addresses; /* some rule's host is an address */
+};
+
+struct rule_index {
+    struct host_index allow, deny;
+};
+
+/* Call once the rules are final. policy_free() undoes it. */
+void policy_index(struct policy *policy);
+void rule_index_free(struct rule_index *index);
+
+struct rule_search {
+    const struct host_index *index;
+    struct slice host, suffix;
+    const struct index_entry *next;
+    bool is_last_suffix;
+};
+
+struct rule_search rules_for(const struct host_index *index, struct slice host);
+/* The next rule whose host matches: the most specific first, and then as written. Or NULL. */
+const struct rule *rule_search_next(struct rule_search *search);

@@ -1,0 +1,57 @@
+#include "policy/known.h"
+
+#include "policy/match.h"
+
+static const struct known_provider known[] = {
+    {"openai", API_OPENAI, "https://api.openai.com/v1", "api.openai.com"},
+    {NULL, API_OPENAI, NULL, "*.api.openai.com"},
+    {"anthropic", API_ANTHROPIC, "https://api.anthropic.com", "api.anthropic.com"},
+    {"gemini", API_GEMINI, "https://generativelanguage.googleapis.com",
+     "generativelanguage.googleapis.com"},
+    {NULL, API_GEMINI, NULL, "*aiplatform.googleapis.com"},
+    {"azure", API_AZURE, NULL, "*.openai.azure.com"},
+    {NULL, API_AZURE, NULL, "*.services.ai.azure.com"},
+    {"bedrock", API_BEDROCK, NULL, "bedrock-runtime*.*.amazonaws.com"},
+    {"cerebras", API_OPENAI, "https://api.cerebras.ai/v1", "api.cerebras.ai"},
+    {"deepseek", API_OPENAI, "https://api.deepseek.com", "api.deepseek.com"},
+    {"fireworks", API_OPENAI, "https://api.fireworks.ai/inference/v1", "api.fireworks.ai"},
+    {"groq", API_OPENAI, "https://api.groq.com/openai/v1", "api.groq.com"},
+    {"mistral", API_OPENAI, "https://api.mistral.ai/v1", "api.mistral.ai"},
+    {"nvidia", API_OPENAI, "https://integrate.api.nvidia.com/v1", "integrate.api.nvidia.com"},
+    {"openrouter", API_OPENAI, "https://openrouter.ai/api/v1", "openrouter.ai"},
+    {"together", API_OPENAI, "https://api.together.xyz/v1", "api.together.xyz"},
+    {"xai", API_OPENAI, "https://api.x.ai/v1", "api.x.ai"},
+    {"ollama", API_OPENAI, "http://127.0.0.1:11434/v1", NULL},
+};
+
+const struct known_provider *known_provider_named(struct slice name)
+{
+    for (size_t i = 0; i < COUNT(known); i++)
+        if (known[i].name && slice_is_nocase(name, known[i].name))
+            return &known[i];
+    return NULL;
+}
+
+const struct known_provider *known_provider_at(struct slice host)
+{
+    for (size_t i = 0; i < COUNT(known); i++)
+        if (known[i].host && host_matches(known[i].host, host))
+            return &known[i];
+    return NULL;
+}
+
+bool host_is_inference(struct slice host)
+{
+    return slice_is(host, INFERENCE_HOST) || slice_is(host, INFERENCE_HOST_ALIAS);
+}
+
+const struct provider *policy_provider_at(const struct policy *policy, struct slice host,
+                                          uint16_t port)
+{
+    for (size_t i = 0; i < policy->inference.providers.count; i++) {
+        const struct provider *provider = &policy->inference.providers.items[i];
+        if (slice_is(host, provider->host) && (!port || port == provider->port))
+            return provider;
+    }
+    return NULL;
+}

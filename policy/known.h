@@ -1,0 +1,21 @@
+/* The model providers that postern knows by name or by host. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct known_provider {
+    const char *name; /* or NULL for a further host of one */
+    enum api api;
+    const char *url;  /* the base URL that its SDK takes; NULL where each customer has their own */
+    const char *host; /* a pattern; NULL for a local server */
+};
+
+/* These return NULL where there is none. */
+const struct known_provider *known_provider_named(struct slice name);
+const struct known_provider *known_provider_at(struct slice host);
+
+/* inference.postern.internal, or its alias. */
+bool host_is_inference(struct slice host);
+/* The first of this policy's own providers that is at this host and port (0: any), or NULL. */
+const struct provider *policy_provider_at(const struct policy *policy, struct slice host,
+                                          uint16_t port);

@@ -1,0 +1,70 @@
+#include "policy/policy.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "policy/index.h"
+
+struct policy *policy_new(void)
+{
+    struct policy *policy = memory_new(1, sizeof *policy);
+    policy_index(policy);
+    return policy;
+}
+
+void policy_free(struct policy **policy)
+{
+    while (*policy) {
+        struct policy *ceiling = (*policy)->ceiling;
+        rule_index_free((*policy)->network.index);
+        arena_free(&(*policy)->arena);
+        free(*policy);
+        *policy = ceiling;
+    }
+}
+
+const struct binding *policy_binding(const struct policy *policy, struct slice name)
+{
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        if (slice_is(name, policy->secrets.items[i].name))
+            return &policy->secrets.items[i];
+    return NULL;
+}
+
+const struct provider *policy_provider(const struct policy *policy, struct slice name)
+{
+    for (size_t i = 0; i < policy->inference.providers.count; i++)
+        if (slice_is(name, policy->inference.providers.items[i].name))
+            return &policy->inference.providers.items[i];
+    return NULL;
+}
+
+bool rule_judges_requests(const struct rule *rule)
+{
+    return rule->methods.count || rule->paths.count || rule->git_push.is_stated ||
+           rule->graphql_operations.is_stated || rule->mcp_tools.is_stated;
+}
+
+bool rule_has_port(const struct rule *rule, uint16_t port)
+{
+    for (size_t i = 0; i < rule->ports.count; i++)
+        if (rule->ports.items[i] == port)
+            return true;
+    return rule->ports.count == 0;
+}
+
+static bool any_names_programs(const struct rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (rules->items[i].programs.count)
+            return true;
+    return false;
+}
+
+bool policy_names_programs(const struct policy *policy)
+{
+    for (; policy; policy = policy->ceiling)
+        if (any_names_programs(&policy->network.allow) || any_names_programs(&policy->network.deny))
+            return true;
+    return false;
+}
