@@ -8,9 +8,7 @@
 #define NFLOG_DATAGRAM_LIMIT (16 * KIB)
 
 struct stopped_packet {
-    /* tcp, udp, icmp, icmpv6, sctp and so on; ip-N for other protocols; `frame` for what is not IP,
-     * which has no destination. */
-    char protocol[12];
+    uint8_t protocol; /* IPPROTO_*; IPPROTO_RAW for a frame that is not IP, which has no address */
     struct endpoint destination; /* port 0 where the protocol has none */
     /* The kernel numbers them from 0. A gap is packets that were stopped while the socket was full.
      */

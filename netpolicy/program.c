@@ -1,0 +1,175 @@
+#include "netpolicy/program.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <linux/openat2.h>
+#include <linux/sockios.h>
+
+#include "base/file.h"
+#include "netpolicy/diag.h"
+#include "netpolicy/netns.h"
+#include "netpolicy/process.h"
+
+#define CHAIN_LIMIT 64
+#define CANDIDATE_LIMIT 32
+
+/* The processes behind an answer's chain, in its order. */
+struct lineage {
+    pid_t pids[CHAIN_LIMIT];
+    struct stat files[CHAIN_LIMIT];
+    struct strings paths;
+};
+
+/* Without CAP_NET_ADMIN over it the kernel will not say, but then the socket was not made in
+ * another namespace either. */
+static uint64_t namespace_of(int diag)
+{
+    SCOPED(fd_close) int netns = ioctl(diag, SIOCGSKNS);
+    return netns >= 0 ? namespace_inode(netns) : process_netns(getpid());
+}
+
+static bool holds(pid_t pid, const char *socket_name)
+{
+    SCOPED(proc_close) DIR *fds = opendir(proc_path(pid, "fd").text);
+    char target[32];
+    for (const struct dirent *entry; fds && (entry = readdir(fds));) {
+        ssize_t length = readlinkat(dirfd(fds), entry->d_name, target, sizeof target);
+        if (length > 0 && slice_is(slice_make(target, (size_t)length), socket_name))
+            return true;
+    }
+    return false;
+}
+
+/* A child may have inherited the socket, so of related holders the eldest is taken. */
+static pid_t find_holder(uint64_t netns, uint32_t inode)
+{
+    SCOPED(proc_close) DIR *all = opendir("/proc");
+    char socket_name[32];
+    pid_t holder = 0;
+    snprintf(socket_name, sizeof socket_name, "socket:[%u]", inode);
+    for (pid_t pid; (pid = proc_next(all));)
+        if (process_netns(pid) == netns && holds(pid, socket_name) &&
+            (!holder || process_is_within(holder, pid)))
+            holder = pid;
+    return holder;
+}
+
+static bool add_process(struct lineage *lineage, pid_t pid, struct arena *arena)
+{
+    const struct proc_path link = proc_path(pid, "exe");
+    const size_t place = lineage->paths.count;
+    char path[PATH_MAX];
+    ssize_t length = readlink(link.text, path, sizeof path - 1);
+    if (length <= 0 || stat(link.text, &lineage->files[place]) != 0)
+        return false;
+    /* An upgrade unlinks the file of a program that goes on running. */
+    if (lineage->files[place].st_nlink == 0 &&
+        slice_ends(slice_make(path, (size_t)length), " (deleted)"))
+        length -= (ssize_t)strlen(" (deleted)");
+    path[length] = '\0';
+    lineage->pids[place] = pid;
+    strings_add(arena, &lineage->paths, path);
+    return true;
+}
+
+static bool is_postern_init(const struct process_status *status)
+{
+    return status->parent == getpid() && slice_starts(slice_of(status->name), "postern-");
+}
+
+/* It ends at the namespace's edge: whatever started the sandbox vouches for nothing in it. */
+static void trace(struct lineage *lineage, uint64_t netns, uint32_t inode, struct arena *arena)
+{
+    struct process_status status;
+    lineage->paths = (struct strings){0};
+    for (pid_t pid = find_holder(netns, inode); pid > 0 && lineage->paths.count < CHAIN_LIMIT;
+         pid = status.parent)
+        if (process_netns(pid) != netns || !process_read_status(pid, &status) ||
+            is_postern_init(&status) ||
+            (!add_process(lineage, pid, arena) && lineage->paths.count == 0))
+            break;
+}
+
+static bool are_same(const struct strings *a, const struct strings *b)
+{
+    for (size_t i = 0; i < a->count && a->count == b->count; i++)
+        if (strcmp(a->items[i], b->items[i]) != 0)
+            return false;
+    return a->count == b->count;
+}
+
+/* When two redirected connections would collide, NAT gives one another port, under which no socket
+ * is found. The answer is still known if all connections to that destination share it. */
+static void trace_by_destination(struct lineage *lineage, uint64_t netns,
+                                 const struct program_query *query, struct arena *arena)
+{
+    uint32_t inodes[CANDIDATE_LIMIT];
+    struct lineage other;
+    size_t count = diag_find_all(query->diag, &query->destination, inodes, COUNT(inodes));
+    if (count == 0 || count > COUNT(inodes))
+        return;
+    trace(lineage, netns, inodes[0], arena);
+    for (size_t i = 1; i < count && lineage->paths.count; i++) {
+        trace(&other, netns, inodes[i], arena);
+        if (!are_same(&lineage->paths, &other.paths))
+            lineage->paths = (struct strings){0};
+    }
+}
+
+static bool leads_into(const struct lineage *lineage, int root, const char *path)
+{
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    struct stat file;
+    SCOPED(fd_close) int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    if (fd < 0 || fstat(fd, &file) != 0)
+        return false;
+    for (size_t i = 0; i < lineage->paths.count; i++)
+        if (file.st_dev == lineage->files[i].st_dev && file.st_ino == lineage->files[i].st_ino)
+            return true;
+    return false;
+}
+
+static void add_aliases(const struct lineage *lineage, int root, const struct rules *rules,
+                        struct arena *arena, struct strings *aliases)
+{
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct strings *programs = &rules->items[i].programs;
+        for (size_t j = 0; j < programs->count; j++) {
+            struct slice path = slice_of(programs->items[j]);
+            if (!strings_contain(&lineage->paths, path) && !strings_contain(aliases, path) &&
+                leads_into(lineage, root, programs->items[j]))
+                strings_add(arena, aliases, programs->items[j]);
+        }
+    }
+}
+
+struct program_answer program_find(const struct program_query *query, struct arena *arena)
+{
+    struct program_answer answer = {0};
+    struct lineage lineage = {0};
+    uint64_t netns = query->diag < 0 ? 0 : namespace_of(query->diag);
+    if (!netns)
+        return answer;
+    uint32_t inode = diag_find(query->diag, &query->client, &query->destination);
+    if (inode)
+        trace(&lineage, netns, inode, arena);
+    else if (!address_is_loopback(&query->destination.address))
+        trace_by_destination(&lineage, netns, query, arena);
+    if (lineage.paths.count == 0)
+        return answer;
+    SCOPED(fd_close)
+    int root = open(proc_path(lineage.pids[0], "root").text, O_PATH | O_CLOEXEC);
+    for (const struct policy *policy = query->policy; policy; policy = policy->ceiling) {
+        add_aliases(&lineage, root, &policy->network.allow, arena, &answer.aliases);
+        add_aliases(&lineage, root, &policy->network.deny, arena, &answer.aliases);
+    }
+    answer.chain = lineage.paths;
+    return answer;
+}
