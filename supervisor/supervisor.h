@@ -27,7 +27,8 @@ const char *supervisor_chain(const struct supervisor *supervisor);
 struct slice supervisor_ca_pem(const struct supervisor *supervisor);
 
 /* Takes `policy`, even on failure, and copies what it needs of `config`, whose `listen` it leaves
- * to the caller. Fails, naming it, where a secret is missing. */
+ * to the caller. Fails, naming it, where a secret is missing. It turns the loop while a fetched
+ * secret's first value is on its way. */
 MUST_CHECK struct tenant *tenant_add(struct supervisor *supervisor,
                                      const struct sandbox_config *config, struct policy *policy,
                                      struct error *error);
@@ -49,6 +50,10 @@ void tenant_close_entrance(struct tenant *tenant, uint32_t number);
 
 /* Reloads the tenant's policy whenever one of its files changes. `request` must outlive it. */
 void tenant_follow_policy(struct tenant *tenant, const struct policy_request *request);
+/* `vet` may refuse a reloaded policy, before any of its secrets is read. */
+void tenant_vet_reloads(struct tenant *tenant,
+                        bool (*vet)(void *context, const struct policy *, struct error *),
+                        void *context);
 
 /* How a sandbox sees the gateway. */
 struct sandbox_view {

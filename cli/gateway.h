@@ -1,0 +1,16 @@
+/* What the commands that take -c GATEWAY share. */
+#pragma once
+
+#include "cli/command.h"
+#include "config/load.h"
+
+#define GATEWAY_OPTION                                                                             \
+    {                                                                                              \
+        .name = "config", .letter = 'c', .value = "GATEWAY", .help = "the gateway file",           \
+        .is_required = true                                                                        \
+    }
+
+/* These return NULL after saying what is wrong. The caller frees the gateway. */
+MUST_CHECK struct gateway *call_gateway(const struct call *call);
+/* The one that the first operand names. */
+const struct sandbox_config *call_sandbox(const struct call *call, const struct gateway *gateway);

@@ -1,0 +1,65 @@
+/* postern serve */
+#include <signal.h>
+
+#include "base/loop.h"
+#include "cli/commands.h"
+#include "cli/gateway.h"
+#include "supervisor/fleet.h"
+#include "supervisor/service.h"
+
+enum {
+    GRACE_MS = 2000 /* for open exchanges; with the log's last writes, a stop takes under 5 s */
+};
+
+static void on_stop_signal(int number, void *context)
+{
+    (void)number, (void)context;
+    loop_quit();
+}
+
+static void on_reload_signal(int number, void *context)
+{
+    (void)number;
+    struct fleet **running = context;
+    if (*running)
+        fleet_reload(*running);
+}
+
+static int serve(struct call *call)
+{
+    struct gateway *gateway = call_gateway(call);
+    const char *state = gateway ? call_state(call, gateway->state, true) : NULL;
+    if (!state) {
+        gateway_free(&gateway);
+        return EXIT_USAGE;
+    }
+    static struct fleet *running;
+    loop_on_signal(SIGTERM, on_stop_signal, NULL);
+    loop_on_signal(SIGINT, on_stop_signal, NULL);
+    loop_on_signal(SIGHUP, on_reload_signal, &running);
+    bool is_misconfigured = false;
+    struct fleet *fleet =
+        fleet_start(gateway, call_value(call, "config"), state, &is_misconfigured);
+    if (!fleet)
+        return is_misconfigured ? EXIT_USAGE : EXIT_NO;
+    running = fleet;
+    say("ready");
+    service_notify("READY=1");
+    loop_run();
+    running = NULL;
+    service_notify("STOPPING=1");
+    return fleet_stop(fleet, EXIT_OK, GRACE_MS) ? EXIT_OK : EXIT_NO;
+}
+
+static const struct option_spec options[] = {GATEWAY_OPTION};
+
+const struct command command_serve = {
+    .summary = "runs the gateway for many sandboxes",
+    .details =
+        "It prints `postern: ready` once all of them listen. A saved change to the gateway\n"
+        "file or a policy, or SIGHUP, applies within a second; SIGTERM ends it. By itself it\n"
+        "confines nobody: `pin`, or a closed container network, does that.",
+    .options = options,
+    .option_count = COUNT(options),
+    .run = serve,
+};

@@ -1,0 +1,16 @@
+/* What `serve` runs: the sandboxes of a gateway file and of the admin API, kept in step with the
+ * files. A reload is all or nothing. */
+#pragma once
+
+#include "base/error.h"
+#include "config/load.h"
+
+struct fleet;
+
+/* Takes `gateway`, even on failure, which it reports itself; `is_misconfigured` then says whether
+ * a file or a missing secret is to blame. On return every listener is open. */
+MUST_CHECK struct fleet *fleet_start(struct gateway *gateway, const char *path, const char *state,
+                                     bool *is_misconfigured);
+void fleet_reload(struct fleet *fleet);
+/* As supervisor_stop(). */
+bool fleet_stop(struct fleet *fleet, int exit_status, int grace_ms);

@@ -1,0 +1,119 @@
+#include "supervisor/supervisor.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/memory.h"
+#include "supervisor/briefing.h"
+
+static bool prepare_process(struct error *error)
+{
+    if (prctl(PR_SET_DUMPABLE, 0) != 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+        return fail_errno(error, "cannot protect the supervisor");
+    /* A role holds a descriptor or two for each connection, and inherits this limit. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return fail_errno(error, "cannot read the limit on descriptors");
+    files.rlim_cur = files.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &files) != 0)
+        say("warning: cannot raise the limit on descriptors: %m");
+    return true;
+}
+
+static bool free_supervisor(struct supervisor *supervisor, int exit_status)
+{
+    LIST_EACH (node, &supervisor->tenants)
+        tenant_remove(tenant_at(node));
+    task_cancel(&supervisor->rebrief);
+    resolver_free(supervisor->resolver);
+    bool is_complete = auditor_stop(supervisor->auditor, exit_status);
+    site_free(&supervisor->site);
+    keeper_free(supervisor->keeper);
+    secret_free(&supervisor->placeholder_key);
+    table_free(&supervisor->tenants_by_name);
+    free(supervisor->state);
+    free(supervisor);
+    return is_complete;
+}
+
+/* The auditor starts first, so that it gets ready while the keys are read. */
+static bool open_parts(struct supervisor *supervisor, struct gateway *gateway,
+                       const struct auditor_setup *setup, struct error *error)
+{
+    if (!prepare_process(error) || !(supervisor->auditor = auditor_start(setup, error))) {
+        gateway_free(&gateway);
+        return false;
+    }
+    supervisor->site = site_open(gateway, supervisor->state, supervisor->keeper, error);
+    if (supervisor->site)
+        supervisor->placeholder_key = placeholder_key_open(supervisor->state, error);
+    return auditor_await(supervisor->auditor, error) && supervisor->placeholder_key;
+}
+
+struct supervisor *supervisor_start(struct gateway *gateway, const char *state, const char *sandbox,
+                                    const char *policy_sha256, struct error *error)
+{
+    struct supervisor *supervisor = memory_new(1, sizeof *supervisor);
+    supervisor->state = memory_copy_text(state);
+    supervisor->keeper = keeper_new(state);
+    supervisor->resolver = resolver_new(brief_on_resolver, supervisor);
+    struct auditor_setup setup = {.state = state,
+                                  .config = &gateway->audit,
+                                  .sandbox = sandbox,
+                                  .policy_sha256 = policy_sha256,
+                                  .restarted = brief_on_auditor,
+                                  .context = supervisor};
+    if (open_parts(supervisor, gateway, &setup, error))
+        return supervisor;
+    free_supervisor(supervisor, sandbox ? 125 : 1);
+    return NULL;
+}
+
+void supervisor_renew(struct supervisor *supervisor, struct site *site)
+{
+    bool has_new_ca = !slice_equal(ca_pem(supervisor->site->ca), ca_pem(site->ca));
+    site_free(&supervisor->site);
+    supervisor->site = site;
+    auditor_configure(supervisor->auditor, &site->gateway->audit);
+    brief_all_later(supervisor);
+    /* An edge caches its leaves, so new ones take a new edge. */
+    LIST_EACH (node, &supervisor->tenants)
+        if (has_new_ca && tenant_at(node)->crew)
+            crew_retire(tenant_at(node)->crew);
+}
+
+static void turn_while_crews_run(const struct supervisor *supervisor, int64_t deadline)
+{
+    for (int64_t left; !list_is_empty(&supervisor->crews) && (left = deadline - loop_now()) > 0;)
+        loop_turn((int)left);
+}
+
+bool supervisor_stop(struct supervisor *supervisor, int exit_status, int grace_ms)
+{
+    supervisor->is_stopping = true;
+    LIST_EACH (node, &supervisor->tenants)
+        tenant_wind_down(tenant_at(node));
+    turn_while_crews_run(supervisor, loop_now() + grace_ms);
+    LIST_EACH (node, &supervisor->crews)
+        crew_cut(crew_at(node));
+    while (!list_is_empty(&supervisor->crews))
+        loop_turn(-1); /* each crew that was cut has a deadline of its own */
+    return free_supervisor(supervisor, exit_status);
+}
+
+struct audit_client *supervisor_audit(struct supervisor *supervisor)
+{
+    return auditor_client(supervisor->auditor);
+}
+
+const char *supervisor_chain(const struct supervisor *supervisor)
+{
+    return auditor_chain(supervisor->auditor);
+}
+
+struct slice supervisor_ca_pem(const struct supervisor *supervisor)
+{
+    return ca_pem(supervisor->site->ca);
+}
