@@ -13,6 +13,7 @@
 
 #include "base/file.h"
 #include "netpolicy/diag.h"
+#include "netpolicy/lists.h"
 #include "netpolicy/netns.h"
 #include "netpolicy/process.h"
 
@@ -96,14 +97,6 @@ static void trace(struct lineage *lineage, uint64_t netns, uint32_t inode, struc
             break;
 }
 
-static bool are_same(const struct strings *a, const struct strings *b)
-{
-    for (size_t i = 0; i < a->count && a->count == b->count; i++)
-        if (strcmp(a->items[i], b->items[i]) != 0)
-            return false;
-    return a->count == b->count;
-}
-
 /* When two redirected connections would collide, NAT gives one another port, under which no socket
  * is found. The answer is still known if all connections to that destination share it. */
 static void trace_by_destination(struct lineage *lineage, uint64_t netns,
@@ -117,7 +110,7 @@ static void trace_by_destination(struct lineage *lineage, uint64_t netns,
     trace(lineage, netns, inodes[0], arena);
     for (size_t i = 1; i < count && lineage->paths.count; i++) {
         trace(&other, netns, inodes[i], arena);
-        if (!are_same(&lineage->paths, &other.paths))
+        if (!strings_are_same(&lineage->paths, &other.paths))
             lineage->paths = (struct strings){0};
     }
 }

@@ -19,4 +19,5 @@ struct ruleset {
 /* In one transaction, in place of any rules of postern's that were there. */
 MUST_CHECK bool ruleset_apply(int netfilter, const struct ruleset *ruleset, struct error *error);
 MUST_CHECK bool ruleset_remove(int netfilter, struct error *error);
+/* False leaves the cause in errno: EPERM where the caller may not look. */
 bool ruleset_exists(int netfilter);
