@@ -3,7 +3,7 @@
 
 #include "audit/record.h"
 
-#define DIGEST_HEX 64
+#define HASH_HEX 64
 /* No record that the auditor writes is as long. */
 #define LINE_LIMIT (2 * MIB)
 

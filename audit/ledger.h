@@ -13,7 +13,7 @@ MUST_CHECK bool ledger_read(const char *state, const char *sandbox, int64_t wall
                             struct amount spent[PERIOD_COUNT], struct error *error);
 
 /* The rest is the auditor's. Returns the account's descriptor, or -1. */
-MUST_CHECK int ledger_open(const char *state, const char *sandbox, struct error *error);
+MUST_CHECK int ledger_open(int ledger_folder, const char *sandbox, struct error *error);
 MUST_CHECK bool ledger_reserve(int account, const struct spend_request *request, int64_t wall_ms,
                                struct spend_answer *answer, struct error *error);
 MUST_CHECK bool ledger_settle(int account, const struct reservation *reservation,
