@@ -28,9 +28,6 @@ struct inference_attempt {
     /* Addressed to the provider, with its `body_length`. The client's credentials are gone. */
     struct head head;
     struct slice body;
-    /* The provider's key, or NULL; it goes in the field `key_field`, after `key_prefix`. */
-    const struct binding *secret;
-    const char *key_field, *key_prefix;
 };
 
 /* At the request's head. NULL, with a refusal, for what is not inference or not allowed. */
@@ -56,6 +53,9 @@ enum inference_reply {
 
 /* At the final reply's head, to which it adds Postern-Changed. */
 enum inference_reply inference_reply_head(struct inference_call *call, struct head *reply);
+/* Once the reply has begun and the body has all gone out: frees the copies made of it, since a
+ * stream may go on for an hour. */
+void inference_forget_body(struct inference_call *call);
 /* Decoded bytes, before they are scrubbed. It keeps none of them. */
 void inference_reply_data(struct inference_call *call, struct slice data);
 /* Appends to `out` the body to send in place of the decoded `body`. */

@@ -15,11 +15,12 @@ struct route_choice {
     const struct origin *origin; /* of the route, or else of the provider */
     struct destination *items;   /* the first, then its fallbacks */
     size_t count;
+    bool is_routed;
 };
 
 struct route_question {
     enum api api;
-    /* The host and port that the client called. Providers that are there come before others. */
+    /* What the client called. It picks the provider only where a request names no model. */
     struct slice host;
     uint16_t port;
     struct slice model;
@@ -30,6 +31,18 @@ struct route_question {
 MUST_CHECK bool route_choose(const struct policy *policy, const struct route_question *question,
                              struct arena *arena, struct route_choice *choice,
                              struct refusal *refusal);
+
+/* For a request that names no model: the API's provider named `preferred`, which may be NULL; else
+ * the one at the host called; else its first. */
+MUST_CHECK bool route_choose_provider(const struct policy *policy,
+                                      const struct route_question *question, const char *preferred,
+                                      struct arena *arena, struct route_choice *choice,
+                                      struct refusal *refusal);
+
+/* The first policy of the chain that has an `inference` section, or NULL. Its providers and routes
+ * are the ones used; those of the ceilings above it only narrow them. */
+const struct policy *route_policy(const struct policy *policy);
+bool provider_is_at(const struct provider *provider, struct slice host, uint16_t port);
 
 /* What a URL at a governed host asks for, as far as that shows without a body. */
 struct route_preview {

@@ -5,7 +5,7 @@
 #include "proxy/json/scan.h"
 
 #define EDIT_LIMIT 400000
-#define TEXT_LIMIT (16 * MIB)
+#define TEXT_LIMIT (32 * MIB)
 
 enum edit_kind {
     EDIT_REPLACE,
@@ -60,6 +60,12 @@ void json_remove_value(struct json_edits *edits, struct json object, struct json
     while (value.type && json_next(object, &member))
         if (member.value.text.ptr == value.text.ptr)
             json_remove(edits, &member);
+}
+
+bool json_edits_have_room(const struct json_edits *edits)
+{
+    return !edits->is_overfull && buf_len(&edits->list) / sizeof(struct edit) <= EDIT_LIMIT / 2 &&
+           buf_len(&edits->texts) <= TEXT_LIMIT / 2;
 }
 
 bool json_edits_are_empty(const struct json_edits *edits)

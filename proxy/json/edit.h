@@ -19,6 +19,8 @@ void json_remove(struct json_edits *edits, const struct json_cursor *item);
 /* Takes out the member that has this value, which may be absent. */
 void json_remove_value(struct json_edits *edits, struct json object, struct json value);
 
+/* Whether less than half of what can be kept is used: 200,000 edits and 16 MiB more will fit. */
+bool json_edits_have_room(const struct json_edits *edits);
 bool json_edits_are_empty(const struct json_edits *edits);
 /* Makes `copy`, which must be empty, hold the same edits. */
 void json_edits_copy(struct json_edits *copy, const struct json_edits *edits);

@@ -1,0 +1,229 @@
+/* Amazon Bedrock's runtime: Converse, and InvokeModel with each maker's own body. */
+#include "base/encoding.h"
+#include "base/text.h"
+#include "proxy/inference/anthropic.h"
+#include "proxy/inference/meter.h"
+#include "proxy/inference/openai.h"
+#include "proxy/inference/review.h"
+
+static const struct content_key content_keys[] = {
+    {"content", CONTENT_NEST},
+    {"toolResult", CONTENT_NEST},
+    {"image", CONTENT_NEST},
+    {"document", CONTENT_NEST},
+    {"video", CONTENT_NEST},
+    {"audio", CONTENT_NEST},
+    {"source", CONTENT_SOURCE},
+    {"mediaSource", CONTENT_SOURCE},
+    {"bytes", CONTENT_DATA},
+    {"s3Location", CONTENT_REMOTE},
+    {0},
+};
+
+static bool keeps_tool(struct review *review, struct json tool)
+{
+    struct json hosted = json_get(tool, "systemTool");
+    struct slice name = json_raw(json_get(hosted, "name"));
+    return !json_is_set(hosted) ||
+           review_keeps_tool(review, name, slice_is(name, "nova_grounding") ? "web_search" : NULL);
+}
+
+/* Returns the fields that go to the model as they are. */
+static struct json review_prompt(struct review *review, struct json body)
+{
+    review_optional_model(review, json_get(body, "modelId"), "");
+    review_content(review, json_get(body, "system"), content_keys);
+    review_content(review, json_get(body, "messages"), content_keys);
+    struct json tools = review_get(review, body, "toolConfig", JSON_IS_OBJECT);
+    if (review_tools(review, review_get(review, tools, "tools", JSON_IS_ARRAY), keeps_tool))
+        review_remove(review, body, WORDS("toolConfig"));
+    struct json native = review_get(review, body, "additionalModelRequestFields", JSON_IS_OBJECT);
+    review_optional_model(review, json_get(native, "model"), "");
+    review_content(review, json_get(native, "messages"), content_keys);
+    anthropic_review_tools(review, native);
+    return native;
+}
+
+static void review_converse(struct review *review, struct json body)
+{
+    struct json native = review_prompt(review, body);
+    struct json settings = review_get(review, body, "inferenceConfig", JSON_IS_OBJECT);
+    struct cap *cap = review_cap(review, body, "maxTokens");
+    cap_place_within(cap, settings, "inferenceConfig");
+    cap->figures[0] = json_get(settings, "maxTokens");
+    cap->extra = json_get(native, "max_tokens");
+    cap->thinking = anthropic_thinking(native, "thinking");
+    if (!json_is_set(cap->thinking.budget))
+        cap->thinking = anthropic_thinking(native, "reasoning_config");
+}
+
+static bool is_model(const struct review *review, const char *part)
+{
+    return slice_find(review->model, slice_of(part)) != NOT_FOUND;
+}
+
+static void review_text_model(struct review *review, struct json body, const char *wrapper,
+                              const char *key)
+{
+    struct json settings = wrapper ? review_get(review, body, wrapper, JSON_IS_OBJECT) : body;
+    struct cap *cap = review_cap(review, body, key);
+    cap_place_within(cap, settings, wrapper);
+    cap->figures[0] = json_get(settings, key);
+}
+
+static void review_nova(struct review *review, struct json body)
+{
+    review_converse(review, body);
+    review->caps[review->cap_count - 1].figures[1] =
+        json_get(json_get(body, "inferenceConfig"), "max_new_tokens");
+}
+
+/* The model's name says whose body it takes. An ARN does not, and then the body must. */
+static void review_invoke(struct review *review, struct json body)
+{
+    review_content(review, body, content_keys);
+    if (is_model(review, "anthropic.") || json_is_set(json_get(body, "anthropic_version"))) {
+        review_optional_model(review, json_get(body, "model"), "");
+        anthropic_review_message(review, body);
+    } else if (is_model(review, "embed")) {
+        review_content(review, json_get(body, "singleEmbeddingParams"), content_keys);
+    } else if (is_model(review, "amazon.nova") || json_is_set(json_get(body, "schemaVersion"))) {
+        review_nova(review, body);
+    } else if (is_model(review, "amazon.titan")) {
+        review_text_model(review, body, "textGenerationConfig", "maxTokenCount");
+    } else if (is_model(review, "meta.")) {
+        review_text_model(review, body, NULL, "max_gen_len");
+    } else {
+        openai_review_chat(review, body);
+    }
+}
+
+static void review_count(struct review *review, struct json body)
+{
+    struct json input = review_get(review, body, "input", JSON_IS_OBJECT);
+    if (json_is_set(json_get(input, "invokeModel")))
+        review_refuse(review, REASON_REQUEST_NOT_ALLOWED,
+                      "An encoded InvokeModel body cannot be judged. Count with `converse`.");
+    review_prompt(review, review_get(review, input, "converse", JSON_IS_OBJECT));
+}
+
+/* Every form of Bedrock's figures leaves the cache out of the input. */
+static void report(struct meter *meter, struct usage usage)
+{
+    usage.input += usage.cache_read + usage.cache_write;
+    if (usage.input == 0 && usage.output == 0)
+        return;
+    meter->usage = usage;
+    meter->report = REPORT_FINAL;
+}
+
+static void read_figures(struct meter *meter, struct json usage)
+{
+    report(
+        meter,
+        (struct usage){
+            .input = meter_figure(usage, "inputTokens", meter_figure(usage, "inputTokenCount", 0)),
+            .cache_read = meter_figure(usage, "cacheReadInputTokens",
+                                       meter_figure(usage, "cacheReadInputTokenCount", 0)),
+            .cache_write = meter_figure(usage, "cacheWriteInputTokens",
+                                        meter_figure(usage, "cacheWriteInputTokenCount", 0)),
+            .output =
+                meter_figure(usage, "outputTokens", meter_figure(usage, "outputTokenCount", 0)),
+        });
+}
+
+static const struct pick picks[] = {
+    {NULL, "bytes"},
+    {NULL, "usage"},
+    {"message", "usage"},
+    {"metadata", "usage"},
+    {NULL, "amazon-bedrock-invocationMetrics"},
+    {0},
+};
+
+/* InvokeModel's stream wraps each of the model's own events in base64. */
+static void read_wrapped_event(struct meter *meter, struct json bytes)
+{
+    SCOPED(buf_free) struct buf text = {0};
+    SCOPED(buf_free) struct buf event = {0};
+    json_add_decoded(&text, bytes, PICKER_VALUE_LIMIT);
+    if (!base64_decode(&event, buf_slice(&text)))
+        return;
+    struct picker inner = {.picks = picks + 1, .found = meter->picker.found, .context = meter};
+    picker_feed(&inner, buf_slice(&event));
+    picker_reset(&inner);
+}
+
+static void read_usage(struct meter *meter, const struct pick *pick, struct json value)
+{
+    if (pick == &picks[0])
+        read_wrapped_event(meter, value);
+    else if (json_is_set(json_get(value, "prompt_tokens")))
+        openai_read_usage(meter, pick, value);
+    else if (!json_is_set(json_get(value, "inputTokens")) && strcmp(pick->key, "usage") == 0)
+        anthropic_read_usage(meter, pick, value);
+    else
+        read_figures(meter, value);
+}
+
+static uint64_t field_figure(const struct fields *fields, const char *name)
+{
+    uint64_t count;
+    return slice_to_number(fields_value(fields, name), TOKEN_LIMIT, &count) ? count : 0;
+}
+
+static void read_reply_fields(struct meter *meter, const struct fields *fields)
+{
+    report(meter,
+           (struct usage){
+               .input = field_figure(fields, "x-amzn-bedrock-input-token-count"),
+               .cache_read = field_figure(fields, "x-amzn-bedrock-cache-read-input-token-count"),
+               .cache_write = field_figure(fields, "x-amzn-bedrock-cache-write-input-token-count"),
+               .output = field_figure(fields, "x-amzn-bedrock-output-token-count"),
+           });
+}
+
+static const char *error_type(uint16_t status)
+{
+    if (status == 403)
+        return "AccessDeniedException";
+    return status < 500 ? "ValidationException" : "ServiceUnavailableException";
+}
+
+static void word_refusal(const struct refusal *refusal, struct slice id, struct buf *body)
+{
+    buf_printf(body,
+               "{\"__type\":\"%s\",\"reason\":\"%s\",\"message\":", error_type(refusal->status),
+               reason_code(refusal->reason));
+    text_add_json(body, slice_of(refusal->message));
+    buf_add_text(body, ",\"id\":");
+    text_add_json(body, id);
+    buf_add_byte(body, '}');
+}
+
+static const struct operation operations[] = {
+    {"POST", "/model/{model}/converse", "conversation", OPERATION_SPEND, review_converse, NULL},
+    {"POST", "/model/{model}/converse-stream", "conversation", OPERATION_SPEND, review_converse,
+     NULL},
+    {"POST", "/model/{model}/invoke", "invocation", OPERATION_SPEND, review_invoke, NULL},
+    {"POST", "/model/{model}/invoke-with-response-stream", "invocation", OPERATION_SPEND,
+     review_invoke, NULL},
+    {"POST", "/model/{model}/count-tokens", "token count", OPERATION_COUNT, review_count, NULL},
+    {0},
+};
+
+const struct dialect dialect_bedrock = {
+    .api = API_BEDROCK,
+    .title = "Bedrock",
+    .prefixes = WORDS(""),
+    .operations = operations,
+    .telltale_fields = WORDS("amz-sdk-invocation-id", "x-amz-date"),
+    .model_marks = ":/",
+    .picks = picks,
+    .read_usage = read_usage,
+    .read_reply_fields = read_reply_fields,
+    .word_refusal = word_refusal,
+    .error_type = error_type,
+    .url_variables = WORDS("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"),
+    .key_variables = WORDS("AWS_BEARER_TOKEN_BEDROCK"),
+};

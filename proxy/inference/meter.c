@@ -1,0 +1,157 @@
+#include "proxy/inference/meter.h"
+
+#define FRAME_CHECKSUM_SIZE 4
+
+uint64_t meter_figure(struct json object, const char *key, uint64_t otherwise)
+{
+    struct json number = json_get(object, key);
+    /* Some servers write 12.0. */
+    number.text = slice_head(number.text, slice_find_byte(number.text, '.'));
+    uint64_t count;
+    return json_to_count(number, &count) ? count_min(count, TOKEN_LIMIT) : otherwise;
+}
+
+static void found(void *context, const struct pick *pick, struct json value)
+{
+    struct meter *meter = context;
+    if (strcmp(pick->key, "id") != 0)
+        meter->dialect->read_usage(meter, pick, value);
+    else if (!meter->id[0] && !slice_to_text(json_raw(value), meter->id, sizeof meter->id))
+        meter->id[0] = '\0';
+}
+
+void meter_start(struct meter *meter, const struct dialect *dialect, const struct pick *picks)
+{
+    *meter = (struct meter){
+        .dialect = dialect,
+        .picker = {.picks = picks ? picks : dialect->picks, .found = found, .context = meter},
+    };
+}
+
+static void end_line(struct meter *meter, char end)
+{
+    bool is_second_half = meter->line.follows_return && end == '\n';
+    if (meter->line.part == LINE_NAME && meter->line.matched == 0 && !is_second_half)
+        picker_reset(&meter->picker);
+    meter->line.part = LINE_NAME;
+    meter->line.matched = 0;
+    meter->line.follows_return = end == '\r';
+}
+
+static void read_line_name(struct meter *meter, char c)
+{
+    static const char name[] = "data:";
+    meter->line.follows_return = false;
+    if (c != name[meter->line.matched]) {
+        meter->line.part = LINE_OTHER;
+    } else if (++meter->line.matched == sizeof name - 1) {
+        meter->line.part = LINE_DATA;
+        meter->events++;
+    }
+}
+
+/* These two return how many bytes they read. */
+static size_t read_events(struct meter *meter, struct slice bytes)
+{
+    if (bytes.ptr[0] == '\n' || bytes.ptr[0] == '\r') {
+        end_line(meter, bytes.ptr[0]);
+        return 1;
+    }
+    if (meter->line.part == LINE_NAME) {
+        read_line_name(meter, bytes.ptr[0]);
+        return 1;
+    }
+    /* Looking only so far ahead keeps this linear, whichever line end the stream never uses. */
+    struct slice piece = slice_head(bytes, 4 * KIB);
+    piece = slice_head(piece, slice_find_byte(piece, '\n'));
+    piece = slice_head(piece, slice_find_byte(piece, '\r'));
+    if (meter->line.part == LINE_DATA)
+        picker_feed(&meter->picker, piece);
+    return piece.len;
+}
+
+static uint32_t big_endian(const unsigned char *bytes)
+{
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
+/* A frame is its length, its headers' length, a checksum, headers, JSON and another checksum. */
+static void open_frame(struct meter *meter)
+{
+    uint32_t length = big_endian(meter->frame.prelude);
+    uint64_t payload_start = sizeof meter->frame.prelude + big_endian(meter->frame.prelude + 4);
+    if (payload_start + FRAME_CHECKSUM_SIZE > length) {
+        meter->framing = FRAMING_BROKEN;
+        return;
+    }
+    meter->frame.payload_start = (uint32_t)payload_start;
+    meter->frame.payload_end = length - FRAME_CHECKSUM_SIZE;
+    meter->frame.length = length;
+    meter->events++;
+    picker_reset(&meter->picker);
+}
+
+static size_t read_frames(struct meter *meter, struct slice bytes)
+{
+    uint32_t position = meter->frame.position;
+    if (position < sizeof meter->frame.prelude) {
+        meter->frame.prelude[meter->frame.position++] = (unsigned char)bytes.ptr[0];
+        if (meter->frame.position == sizeof meter->frame.prelude)
+            open_frame(meter);
+        return 1;
+    }
+    uint32_t stop = position < meter->frame.payload_start ? meter->frame.payload_start
+                    : position < meter->frame.payload_end ? meter->frame.payload_end
+                                                          : meter->frame.length;
+    struct slice piece = slice_head(bytes, stop - position);
+    if (position >= meter->frame.payload_start && position < meter->frame.payload_end)
+        picker_feed(&meter->picker, piece);
+    position += (uint32_t)piece.len;
+    meter->frame.position = position == meter->frame.length ? 0 : position;
+    return piece.len;
+}
+
+/* Servers mislabel their streams, and the first byte tells the framings apart anyway. */
+static size_t detect_framing(struct meter *meter, unsigned char first)
+{
+    bool is_byte_order_mark = first == 0xef || first == 0xbb || first == 0xbf;
+    if (is_byte_order_mark || first == ' ' || first == '\t' || first == '\n' || first == '\r')
+        return 1;
+    meter->framing = first == '{' || first == '[' ? FRAMING_JSON
+                     : first < '\t'               ? FRAMING_AWS
+                                                  : FRAMING_EVENTS;
+    return 0;
+}
+
+static size_t read_some(struct meter *meter, struct slice bytes)
+{
+    switch (meter->framing) {
+    case FRAMING_UNKNOWN:
+        return detect_framing(meter, (unsigned char)bytes.ptr[0]);
+    case FRAMING_EVENTS:
+        return read_events(meter, bytes);
+    case FRAMING_AWS:
+        return read_frames(meter, bytes);
+    case FRAMING_JSON:
+        picker_feed(&meter->picker, bytes);
+        return bytes.len;
+    default:
+        return bytes.len;
+    }
+}
+
+void meter_feed(struct meter *meter, struct slice bytes)
+{
+    while (bytes.len)
+        bytes = slice_from(bytes, read_some(meter, bytes));
+}
+
+bool meter_is_final(const struct meter *meter, bool is_reply_complete)
+{
+    return meter->report == REPORT_FINAL || (meter->report == REPORT_RUNNING && is_reply_complete);
+}
+
+void meter_free(struct meter *meter)
+{
+    picker_reset(&meter->picker);
+}

@@ -1,0 +1,58 @@
+/* Reads a reply's usage as its bytes pass, in any pieces. It holds only the usage object that it
+ * is in the middle of, so a stream of any length costs the same. */
+#pragma once
+
+#include "proxy/inference/dialect.h"
+
+#define REPLY_ID_LIMIT 128
+
+enum framing {
+    FRAMING_UNKNOWN, /* until the first byte */
+    FRAMING_JSON,    /* a value, an array of them, or one a line */
+    FRAMING_EVENTS,  /* server-sent events */
+    FRAMING_AWS,     /* AWS's binary event stream */
+    FRAMING_BROKEN,
+};
+
+enum report {
+    REPORT_NONE,
+    REPORT_OPENING, /* the input; the output is yet to come */
+    REPORT_RUNNING, /* so far: final if the reply comes to its end */
+    REPORT_FINAL,
+};
+
+/* Must not move once started. */
+struct meter {
+    struct usage usage;
+    enum report report;
+    uint64_t events;
+    char id[REPLY_ID_LIMIT]; /* the reply's, where the operation picks it; else empty */
+
+    const struct dialect *dialect;
+    struct picker picker;
+    enum framing framing;
+    struct {
+        enum {
+            LINE_NAME,
+            LINE_DATA,
+            LINE_OTHER
+        } part;
+        uint8_t matched; /* how much of "data:" the line has shown */
+        bool follows_return;
+    } line;
+    struct {
+        unsigned char prelude[12];
+        uint32_t position, payload_start, payload_end, length;
+    } frame;
+};
+
+/* `picks` may be NULL for the dialect's own. */
+void meter_start(struct meter *meter, const struct dialect *dialect, const struct pick *picks);
+void meter_feed(struct meter *meter, struct slice bytes);
+/* Whether `usage` is the provider's last word. */
+bool meter_is_final(const struct meter *meter, bool is_reply_complete);
+/* Accepts a zeroed meter. */
+void meter_free(struct meter *meter);
+
+/* For the APIs' files: a count of tokens, or `otherwise` where the member is none. */
+uint64_t meter_figure(struct json object, const char *key, uint64_t otherwise);

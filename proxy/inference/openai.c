@@ -1,0 +1,313 @@
+/* OpenAI's chat, Responses and embeddings, with what compatible servers add to them. */
+#include "proxy/inference/openai.h"
+
+#include "base/text.h"
+#include "proxy/inference/meter.h"
+#include "proxy/inference/review.h"
+
+static const struct content_key content_keys[] = {
+    {"content", CONTENT_NEST},           {"output", CONTENT_NEST},
+    {"source", CONTENT_SOURCE},          {"file", CONTENT_SOURCE},
+    {"input_audio", CONTENT_INLINE},     {"image_url", CONTENT_LINK},
+    {"video_url", CONTENT_LINK},         {"audio_url", CONTENT_LINK},
+    {"file_url", CONTENT_LINK},          {"document_url", CONTENT_LINK},
+    {"image", CONTENT_INLINE},           {"video", CONTENT_INLINE},
+    {"audio", CONTENT_INLINE},           {"data", CONTENT_INLINE},
+    {"file_data", CONTENT_INLINE},       {"file_id", CONTENT_INLINE},
+    {"encrypted_content", CONTENT_DATA}, {0},
+};
+
+/* Tools that the client runs, or that reach nothing beyond the provider. */
+static const char *const harmless_tools[] = {
+    "function",     "custom",      "local_shell", "apply_patch",      "computer",
+    "computer_use", "tool_search", "file_search", "image_generation", NULL,
+};
+
+/* A container that exists already may have been given a network. */
+static bool is_offline(struct json container)
+{
+    struct json type = json_get(container, "type");
+    struct json network = json_get(container, "network_policy");
+    return (json_string_is(type, "local") || json_string_is(type, "auto") ||
+            json_string_is(type, "container_auto")) &&
+           (!json_is_set(network) || json_string_is(json_get(network, "type"), "disabled"));
+}
+
+static struct slice tool_type(struct review *review, struct json tool)
+{
+    struct json type = review_get(review, tool, "type", JSON_IS_STRING);
+    return json_is_set(type) ? json_string(type, review->arena) : SLICE("function");
+}
+
+static bool keeps_plain_tool(struct review *review, struct json tool)
+{
+    struct slice type = tool_type(review, tool);
+    if (slice_is(type, "image_generation")) {
+        review_optional_model(review, json_get(tool, "model"), "");
+        review_content(review, json_get(tool, "input_image_mask"), content_keys);
+    }
+    if (slice_is(type, "code_interpreter") && is_offline(json_get(tool, "container")))
+        return true;
+    if (slice_is(type, "shell") && is_offline(json_get(tool, "environment")))
+        return true;
+    return words_contain(harmless_tools, tool_without_version(type)) ||
+           review_keeps_tool(review, type, NULL);
+}
+
+static bool keeps_tool(struct review *review, struct json tool)
+{
+    if (!json_string_is(json_get(tool, "type"), "namespace"))
+        return keeps_plain_tool(review, tool);
+    return !review_tools(review, review_get(review, tool, "tools", JSON_IS_ARRAY),
+                         keeps_plain_tool);
+}
+
+static bool is_removed(struct review *review, struct json choice)
+{
+    struct slice type = tool_without_version(tool_type(review, choice));
+    return strings_contain(&review->removed_tools, type);
+}
+
+static bool keeps_choice(struct review *review, struct json choice)
+{
+    return !is_removed(review, choice);
+}
+
+static void review_tool_list(struct review *review, struct json body)
+{
+    bool is_emptied =
+        review_tools(review, review_get(review, body, "tools", JSON_IS_ARRAY), keeps_tool);
+    struct json choice = json_get(body, "tool_choice");
+    if (choice.type == JSON_IS_OBJECT) {
+        struct slice type = tool_type(review, choice);
+        /* Choosing a hosted tool may turn it on, whether or not it is among the tools. */
+        if (is_removed(review, choice) ||
+            (slice_starts(type, "web_search") && !review_allows_tool(review, type, NULL)))
+            review_refuse_tool(review, type);
+        review_tools(review, review_get(review, choice, "tools", JSON_IS_ARRAY), keeps_choice);
+    }
+    if (is_emptied)
+        review_remove(review, body, WORDS("tools", "tool_choice", "parallel_tool_calls"));
+}
+
+static bool keeps_plugin(struct review *review, struct json plugin)
+{
+    struct slice id = json_string(json_get(plugin, "id"), review->arena);
+    return review_keeps_tool(review, id, slice_is(id, "web") ? "web_search" : NULL);
+}
+
+/* Routers take more models, and even another server, from the body. */
+static void review_routing(struct review *review, struct json body)
+{
+    struct json model = json_get(body, "model");
+    /* With a deployment in the path, Azure's SDKs may leave the body's model out, or empty. */
+    if (review->model.len == 0 || (json_is_set(model) && !json_string_is(model, "")))
+        review_model(review, model, "");
+    review_model_list(review, body, "models");
+    review_model_list(review, body, "fallbacks");
+    static const char *const redirections[] = {"api_base",
+                                               "base_url",
+                                               "api_key",
+                                               "extra_body",
+                                               "user_config",
+                                               "context_window_fallbacks",
+                                               "content_policy_fallbacks",
+                                               "preset"};
+    for (size_t i = 0; i < COUNT(redirections); i++)
+        if (json_is_set(json_get(body, redirections[i])))
+            review_refuse(review, REASON_REQUEST_NOT_ALLOWED,
+                          "The body has `%s`, by which a router could send the call elsewhere. "
+                          "Leave it out.",
+                          redirections[i]);
+}
+
+static void review_server_tools(struct review *review, struct json body)
+{
+    review_tool_list(review, body);
+    review_tool_member(review, body, "web_search_options", "web_search");
+    review_tool_member(review, body, "search_parameters", "web_search");
+    review_tool_member(review, body, "enable_search", "web_search");
+    review_tool_member(review, body, "mcp_servers", "mcp");
+    review_tool_member(review, body, "data_sources", NULL);
+    review_tools(review, review_get(review, body, "plugins", JSON_IS_ARRAY), keeps_plugin);
+}
+
+static void review_stream(struct review *review, struct json body)
+{
+    struct json stream = json_get(body, "stream");
+    struct json options = review_get(review, body, "stream_options", JSON_IS_OBJECT);
+    if (json_get(options, "include_usage").type != JSON_IS_TRUE && json_is_set(stream) &&
+        stream.type != JSON_IS_FALSE)
+        review->stream_body = body;
+}
+
+static void find_thinking(struct cap *cap, struct json body)
+{
+    struct json reasoning = json_get(body, "reasoning");
+    cap->thinking = (struct thinking){body, reasoning, json_get(reasoning, "max_tokens"), 0};
+}
+
+static struct cap *review_generation(struct review *review, struct json body, const char *key)
+{
+    review_routing(review, body);
+    review_server_tools(review, body);
+    review_stream(review, body);
+    struct cap *cap = review_cap(review, body, key);
+    cap->figures[0] = json_get(body, "max_tokens");
+    cap->extra = json_get(body, "n_predict");
+    cap->copies = count_max(review_copies(review, json_get(body, "n")),
+                            review_copies(review, json_get(body, "best_of")));
+    find_thinking(cap, body);
+    return cap;
+}
+
+void openai_review_chat(struct review *review, struct json body)
+{
+    review_generation(review, body, NULL)->figures[1] = json_get(body, "max_completion_tokens");
+    review_content(review, json_get(body, "messages"), content_keys);
+}
+
+void openai_review_completion(struct review *review, struct json body)
+{
+    struct cap *cap = review_generation(review, body, "max_tokens");
+    struct json prompts = json_get(body, "prompt");
+    struct json_cursor prompt = {0};
+    uint64_t count = 0;
+    while (json_next(prompts, &prompt))
+        count += prompt.value.type != JSON_IS_NUMBER;
+    cap->copies *= count_max(count, 1);
+}
+
+void openai_review_embedding(struct review *review, struct json body)
+{
+    review_routing(review, body);
+    review_content(review, json_get(body, "input"), content_keys);
+    review_content(review, json_get(body, "messages"), content_keys);
+}
+
+static void review_response_input(struct review *review, struct json body)
+{
+    review_routing(review, body);
+    review_server_tools(review, body);
+    /* A stored prompt brings tools of its own, which cannot be seen from here. */
+    struct json prompt = json_get(body, "prompt");
+    if (json_is_set(prompt) && !review_allows_tool(review, SLICE("stored_prompt"), NULL))
+        review_refuse_tool(review, SLICE("stored_prompt"));
+    struct json variables = json_get(prompt, "variables");
+    for (struct json_cursor variable = {0}; json_next(variables, &variable);)
+        review_content(review, variable.value, content_keys);
+    struct json input = json_get(body, "input");
+    review_content(review, input, content_keys);
+    review_content(review, json_get(body, "instructions"), content_keys);
+    /* An item may add tools in the middle of a conversation. */
+    for (struct json_cursor item = {0}; json_next(input, &item);)
+        review_tools(review, review_get(review, item.value, "tools", JSON_IS_ARRAY), keeps_tool);
+}
+
+static void review_response(struct review *review, struct json body)
+{
+    review_response_input(review, body);
+    struct cap *cap = review_cap(review, body, "max_output_tokens");
+    cap->figures[0] = json_get(body, "max_output_tokens");
+    cap->extra = json_get(body, "max_tokens");
+    find_thinking(cap, body);
+}
+
+const char *openai_chat_cap_key(const struct provider *provider)
+{
+    /* OpenAI's reasoning models refuse the old key, and many other servers ignore the new one. */
+    struct slice host = slice_of(provider->host);
+    bool is_openai = provider->api == API_AZURE || slice_ends(host, ".openai.com") ||
+                     slice_ends(host, ".openai.azure.com");
+    return is_openai ? "max_completion_tokens" : "max_tokens";
+}
+
+bool openai_ask_for_usage(const struct provider *provider, struct json body,
+                          struct json_edits *edits)
+{
+    /* These report usage unasked, and may refuse a key that they do not know. */
+    if (provider->api == API_BEDROCK || slice_ends(slice_of(provider->host), ".mistral.ai"))
+        return false;
+    struct json options = json_get(body, "stream_options");
+    struct json flag = json_get(options, "include_usage");
+    if (flag.type)
+        json_replace(edits, flag, SLICE("true"));
+    else if (options.type == JSON_IS_OBJECT)
+        json_append(edits, options, SLICE("\"include_usage\":true"));
+    else if (options.type)
+        json_replace(edits, options, SLICE("{\"include_usage\":true}"));
+    else
+        json_append(edits, body, SLICE("\"stream_options\":{\"include_usage\":true}"));
+    return true;
+}
+
+void openai_read_usage(struct meter *meter, const struct pick *pick, struct json usage)
+{
+    (void)pick;
+    struct json details = json_get(usage, "prompt_tokens_details");
+    if (!json_is_set(details))
+        details = json_get(usage, "input_tokens_details");
+    struct usage read = {
+        .input = meter_figure(usage, "prompt_tokens", meter_figure(usage, "input_tokens", 0)),
+        .cache_read = meter_figure(details, "cached_tokens",
+                                   meter_figure(usage, "prompt_cache_hit_tokens", 0)),
+        .cache_write = meter_figure(details, "cache_write_tokens", 0),
+        .output = meter_figure(usage, "completion_tokens", meter_figure(usage, "output_tokens", 0)),
+    };
+    /* Some servers count reasoning only in the total. */
+    uint64_t total = meter_figure(usage, "total_tokens", 0);
+    read.output = count_max(read.output, count_beyond(total, read.input));
+    /* And some send zeros in place of figures that they do not have. */
+    if (read.input == 0 && read.output == 0)
+        return;
+    meter->usage = read;
+    meter->report = REPORT_FINAL;
+}
+
+void openai_word_refusal(const struct refusal *refusal, struct slice id, struct buf *body)
+{
+    buf_printf(body, "{\"error\":{\"type\":\"postern\",\"code\":\"%s\",\"param\":null,\"message\":",
+               reason_code(refusal->reason));
+    text_add_json(body, slice_of(refusal->message));
+    buf_add_text(body, ",\"id\":");
+    text_add_json(body, id);
+    buf_add_text(body, "}}");
+}
+
+const struct pick openai_picks[] = {{NULL, "usage"}, {"x_groq", "usage"}, {0}};
+
+static const struct pick response_picks[] = {
+    {NULL, "usage"}, {"response", "usage"}, {NULL, "id"}, {"response", "id"}, {0},
+};
+
+const struct operation openai_operations[] = {
+    {"POST", "/chat/completions", "chat", OPERATION_SPEND, openai_review_chat, NULL},
+    {"POST", "/completions", "completion", OPERATION_SPEND, openai_review_completion, NULL},
+    {"POST", "/embeddings", "embedding", OPERATION_SPEND, openai_review_embedding, NULL},
+    {"POST", "/responses", "response", OPERATION_SPEND, review_response, response_picks},
+    {"POST", "/responses/compact", "compaction", OPERATION_SPEND, review_response_input, NULL},
+    {"POST", "/responses/input_tokens", "token count", OPERATION_COUNT, review_response_input,
+     NULL},
+    {"GET", "/responses/{id}", "stored response", OPERATION_FOLLOW, NULL, response_picks},
+    {"GET", "/responses/{id}/input_items", "stored response", OPERATION_FOLLOW, NULL, NULL},
+    {"POST", "/responses/{id}/cancel", "stored response", OPERATION_FOLLOW, NULL, response_picks},
+    {"GET", "/models", "model listing", OPERATION_LIST, NULL, NULL},
+    {"GET", "/models/{model}", "model description", OPERATION_DESCRIBE, NULL, NULL},
+    {0},
+};
+
+const struct dialect dialect_openai = {
+    .api = API_OPENAI,
+    .title = "OpenAI",
+    .prefixes = WORDS("/v1", "/openai/v1", "/api/v1", "/v1beta/openai", "/inference/v1", ""),
+    .is_prefix_in_base_url = true,
+    .operations = openai_operations,
+    .query_names = WORDS("api-version", "client_version", "stream", "starting_after", "include",
+                         "include[]", "include_obfuscation", "after", "limit", "order"),
+    .model_marks = ":/",
+    .picks = openai_picks,
+    .read_usage = openai_read_usage,
+    .word_refusal = openai_word_refusal,
+    .url_variables = WORDS("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    .key_variables = WORDS("OPENAI_API_KEY"),
+};

@@ -1,0 +1,188 @@
+#include "proxy/inference/review.h"
+
+#include <ctype.h>
+
+#include "policy/match.h"
+#include "proxy/inference/route.h"
+
+#define MENTION_LIMIT (2 * BATCH_LIMIT)
+#define COPY_LIMIT 4096
+#define TOOL_NAME_LIMIT 64
+#define REPORTED_TOOL_LIMIT 16
+
+void review_refuse(struct review *review, enum reason reason, const char *format, ...)
+{
+    if (review_is_refused(review))
+        return;
+    SCOPED(buf_free) struct buf message = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&message, format, args);
+    va_end(args);
+    refusal_set(review->refusal, reason, "%s", buf_text(&message));
+}
+
+struct json review_expect(struct review *review, struct json value, enum json_type type,
+                          const char *name)
+{
+    if (value.type == type || !json_is_set(value))
+        return value;
+    review_refuse(review, REASON_BAD_REQUEST, "In the body, `%s` must be %s.", name,
+                  type == JSON_IS_OBJECT  ? "an object"
+                  : type == JSON_IS_ARRAY ? "an array"
+                                          : "a string");
+    return (struct json){0};
+}
+
+struct json review_get(struct review *review, struct json object, const char *key,
+                       enum json_type type)
+{
+    return review_expect(review, json_get(object, key), type, key);
+}
+
+void review_model(struct review *review, struct json value, const char *prefix)
+{
+    if (json_raw(value).len == 0 || value.text.len > 6 * MODEL_LIMIT)
+        review_refuse(review, REASON_BAD_REQUEST, "In the body, `model` must be a model's name.");
+    if (review->mention_count == MENTION_LIMIT)
+        review_refuse(review, REASON_TOO_LARGE, "The body names more than %d models.",
+                      MENTION_LIMIT);
+    if (review_is_refused(review))
+        return;
+    struct mention mention = {value, json_string(value, review->arena), ""};
+    if (slice_skip(&mention.name, prefix))
+        mention.prefix = prefix;
+    /* OpenRouter's way to turn on its search. */
+    if (slice_find(mention.name, SLICE(":online")) != NOT_FOUND &&
+        !review_allows_tool(review, SLICE("web_search"), NULL))
+        review_refuse_tool(review, SLICE("web_search"));
+    if (review->model.len == 0)
+        review->model = arena_copy(review->arena, mention.name);
+    review->mentions =
+        arena_extend(review->arena, review->mentions, review->mention_count, sizeof mention);
+    review->mentions[review->mention_count++] = mention;
+}
+
+void review_optional_model(struct review *review, struct json value, const char *prefix)
+{
+    if (json_is_set(value))
+        review_model(review, value, prefix);
+}
+
+void review_model_list(struct review *review, struct json object, const char *key)
+{
+    struct json list = review_get(review, object, key, JSON_IS_ARRAY);
+    struct json_cursor item = {0};
+    while (json_next(list, &item))
+        review_model(review,
+                     item.value.type == JSON_IS_OBJECT ? json_get(item.value, "model") : item.value,
+                     "");
+}
+
+struct cap *review_cap(struct review *review, struct json holder, const char *key)
+{
+    review->caps =
+        arena_extend(review->arena, review->caps, review->cap_count, sizeof *review->caps);
+    struct cap *cap = &review->caps[review->cap_count++];
+    *cap = (struct cap){.holder = holder, .key = key, .copies = 1};
+    return cap;
+}
+
+uint64_t review_copies(struct review *review, struct json count)
+{
+    uint64_t copies = 1;
+    if (json_is_set(count) && (!json_to_count(count, &copies) || copies > COPY_LIMIT)) {
+        review_refuse(review, REASON_BAD_REQUEST,
+                      "The number of choices must be a whole number, at most %d.", COPY_LIMIT);
+        return 1;
+    }
+    return count_max(copies, 1);
+}
+
+struct slice tool_without_version(struct slice type)
+{
+    struct slice name = slice_head(type, slice_find(type, SLICE("_20")));
+    for (size_t i = name.len; i < type.len; i++)
+        if (!isdigit((unsigned char)type.ptr[i]) && type.ptr[i] != '_')
+            return type;
+    return slice_ends(name, "_preview") ? slice_head(name, name.len - strlen("_preview")) : name;
+}
+
+bool review_allows_tool(const struct review *review, struct slice name, const char *family)
+{
+    for (const struct policy *policy = route_policy(review->policy); policy;
+         policy = route_policy(policy->ceiling)) {
+        const struct strings *listed = &policy->inference.server_tools;
+        if (listed->count == 0 ||
+            !(names_match(listed, name) || names_match(listed, tool_without_version(name)) ||
+              (family && names_match(listed, slice_of(family)))))
+            return false;
+    }
+    return true;
+}
+
+/* The client chose the name, and it goes into a header and the log. */
+static struct slice shown_name(struct slice name)
+{
+    name = tool_without_version(name);
+    for (size_t i = 0; i < name.len; i++)
+        if (!isalnum((unsigned char)name.ptr[i]) && name.ptr[i] != '_' && name.ptr[i] != '-')
+            return SLICE("unknown");
+    return name.len && name.len <= TOOL_NAME_LIMIT ? name : SLICE("unknown");
+}
+
+bool review_keeps_tool(struct review *review, struct slice name, const char *family)
+{
+    if (name.len <= TOOL_NAME_LIMIT && review_allows_tool(review, name, family))
+        return true;
+    struct slice shown = family ? slice_of(family) : shown_name(name);
+    if (review->removed_tools.count < REPORTED_TOOL_LIMIT &&
+        !strings_contain(&review->removed_tools, shown)) {
+        const char *text = arena_text(review->arena, shown);
+        strings_add(review->arena, &review->removed_tools, text);
+        strings_add(review->arena, &review->changes,
+                    arena_format(review->arena, "removed_tool=%s", text));
+    }
+    return false;
+}
+
+void review_tool_member(struct review *review, struct json object, const char *key,
+                        const char *family)
+{
+    struct json value = json_get(object, key);
+    bool is_off = !json_is_set(value) || value.type == JSON_IS_FALSE || slice_is(value.text, "[]");
+    if (!is_off && !review_keeps_tool(review, slice_of(key), family))
+        json_remove_value(&review->edits, object, value);
+}
+
+void review_refuse_tool(struct review *review, struct slice name)
+{
+    review_refuse(review, REASON_TOOL_NOT_ALLOWED,
+                  "The call cannot do without the provider's tool %.*s, which is not allowed. To "
+                  "allow it, add it to inference.server_tools.",
+                  SLICE_ARGS(shown_name(name)));
+}
+
+bool review_tools(struct review *review, struct json tools,
+                  bool (*keeps)(struct review *, struct json tool))
+{
+    bool has_kept = false, has_removed = false;
+    struct json_cursor tool = {0};
+    while (!review_is_refused(review) && json_next(tools, &tool)) {
+        if (tool.value.type != JSON_IS_OBJECT) {
+            review_refuse(review, REASON_BAD_REQUEST, "In the body, each tool must be an object.");
+        } else if (keeps(review, tool.value)) {
+            has_kept = true;
+        } else {
+            has_removed = true;
+            json_remove(&review->edits, &tool);
+        }
+    }
+    return has_removed && !has_kept;
+}
+
+void review_remove(struct review *review, struct json object, const char *const *keys)
+{
+    for (; *keys; keys++)
+        json_remove_value(&review->edits, object, json_get_proto(object, *keys));
+}
