@@ -51,7 +51,7 @@ static bool keeps_plain_tool(struct review *review, struct json tool)
     if (slice_is(type, "shell") && is_offline(json_get(tool, "environment")))
         return true;
     return words_contain(harmless_tools, tool_without_version(type)) ||
-           review_keeps_tool(review, type, NULL);
+           review_keeps_tool(review, type, slice_ends(type, ":web_search") ? "web_search" : NULL);
 }
 
 static bool keeps_tool(struct review *review, struct json tool)
@@ -103,6 +103,7 @@ static void review_routing(struct review *review, struct json body)
     /* With a deployment in the path, Azure's SDKs may leave the body's model out, or empty. */
     if (review->model.len == 0 || (json_is_set(model) && !json_string_is(model, "")))
         review_model(review, model, "");
+    review_optional_model(review, json_get(json_get(body, "moderation"), "model"), "");
     review_model_list(review, body, "models");
     review_model_list(review, body, "fallbacks");
     static const char *const redirections[] = {"api_base",
