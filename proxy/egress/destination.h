@@ -1,0 +1,52 @@
+/* A host, a port and whether TLS is spoken: what connections are pooled by. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "base/list.h"
+#include "policy/match.h"
+#include "policy/reason.h"
+#include "proxy/http/message.h"
+#include "proxy/resolver/answer.h"
+
+/* Its bytes, up to the name's end, are the key. */
+struct destination_key {
+    uint16_t port;
+    bool uses_tls;
+    struct host host;
+};
+
+struct destination {
+    struct destination_key key;
+    size_t holders;
+    struct list unheld;
+    /* What follows is forgotten when the way upstream changes. */
+    bool goes_by_parent;
+    struct answer addresses;
+    int64_t addresses_expire;
+    SSL_SESSION *session;
+    bool dials_at_once; /* it is known not to multiplex, so no request waits for another's dial */
+    /* The pool's. */
+    struct list idle, multiplexed, waiting;
+    const struct exchange *first_dialler;
+};
+
+/* The one that `head` is addressed to. Those that nobody holds are kept, up to a number. */
+MUST_CHECK struct destination *destination_hold(const struct head *head);
+struct destination *destination_share(struct destination *destination);
+/* Accepts a pointer to NULL, and leaves one. */
+void destination_release(struct destination **destination);
+
+/* NULL where the resolver must be asked. It has no address where the parent proxy looks names up.
+ */
+const struct answer *destination_addresses(const struct destination *destination);
+void destination_remember(struct destination *destination, const struct answer *answer);
+/* Keeps the connection's session, so that the next handshake is cheap. */
+void destination_keep_session(struct destination *destination, SSL *tls);
+
+/* Calls `each` for every one, and has it forget what it knew. */
+void destinations_reset(void (*each)(struct destination *destination));
+
+/* The addresses of a literal, of host.postern.internal, or from upstream.resolve. */
+bool addresses_without_lookup(struct slice host, struct answer *answer);
+void lookup_refusal(enum answer_result result, struct slice host, struct refusal *refusal);

@@ -1,0 +1,188 @@
+/* The supervisor's orders. */
+#include "proxy/egress/egress.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "proxy/egress/control.h"
+#include "proxy/egress/dispatch.h"
+#include "proxy/egress/judge.h"
+#include "proxy/egress/pool.h"
+#include "proxy/egress/programs.h"
+#include "proxy/egress/throttle.h"
+#include "proxy/egress/tls.h"
+
+#define ORDER_LIMIT (512 * MIB)
+#define LAST_RECORDS_MS (3 * SECOND_MS)
+
+struct egress egress;
+
+/* What has come since EGRESS_CONFIG, and waits for EGRESS_COMMIT. */
+static struct {
+    int link_fd;
+    struct settings *settings;
+    struct buf values; /* u16 order, slice payload, and so on */
+} pending = {.link_fd = -1, .values.wipes = true};
+
+static bool set_secret(struct wire *payload)
+{
+    struct slice name = wire_slice(payload);
+    uint8_t part = wire_u8(payload);
+    struct slice value = wire_slice(payload);
+    struct slice problem = wire_slice(payload);
+    return wire_done(payload) && part < PART_COUNT &&
+           keyring_set(egress.keyring, name, part, value, problem);
+}
+
+static bool set_proxy_login(struct wire *payload)
+{
+    struct slice login = wire_slice(payload);
+    secret_free(&egress.proxy_login);
+    egress.proxy_login = login.len ? secret_new(login) : NULL;
+    return wire_done(payload);
+}
+
+static bool set_value(uint16_t order, struct wire payload)
+{
+    return order == EGRESS_SECRET ? set_secret(&payload) : set_proxy_login(&payload);
+}
+
+static bool take_value(const struct channel_message *message)
+{
+    if (!pending.settings)
+        return set_value(message->type, message->payload);
+    wire_add_u16(&pending.values, message->type);
+    wire_add_slice(&pending.values, message->payload.rest);
+    return true;
+}
+
+static bool set_pending_values(void)
+{
+    struct wire values = {.rest = buf_slice(&pending.values)};
+    bool is_sound = true;
+    while (is_sound && values.rest.len) {
+        uint16_t order = wire_u16(&values);
+        is_sound = set_value(order, (struct wire){.rest = wire_slice(&values)});
+    }
+    buf_free(&pending.values);
+    return is_sound;
+}
+
+static void adopt_pending_settings(void)
+{
+    struct settings *old = egress.settings;
+    egress.settings = pending.settings;
+    pending.settings = NULL;
+    egress.limits = egress.settings->gateway->limits;
+    keyring_configure(egress.keyring, egress.settings->policy, egress.settings->placeholders);
+    if (old && !settings_share_upstream(old, egress.settings)) {
+        tls_forget_trust();
+        pool_retire();
+    }
+    settings_release(&old);
+}
+
+static bool commit(void)
+{
+    if (!pending.settings)
+        return egress.settings != NULL;
+    adopt_pending_settings();
+    if (!set_pending_values())
+        return false;
+    if (pending.link_fd >= 0)
+        dispatch_open_link(fd_take(&pending.link_fd));
+    programs_forget();
+    exchanges_each(judge_again);
+    return true;
+}
+
+static bool start(struct channel_message *message)
+{
+    if (message->fd_count == 0 || pending.link_fd >= 0 || egress.link)
+        return false;
+    pending.link_fd = fd_take(&message->fds[0]);
+    if (message->fd_count > 1)
+        tls_set_system_roots(fd_take(&message->fds[1]));
+    return true;
+}
+
+static bool attach(struct channel_message *message)
+{
+    if (message->fd_count != 1)
+        return false;
+    if (message->type == EGRESS_AUDITOR)
+        audit_client_attach(egress.audit, fd_take(&message->fds[0]));
+    else
+        resolver_client_attach(&egress.resolver, fd_take(&message->fds[0]));
+    return true;
+}
+
+static bool obey(struct channel_message *message)
+{
+    switch (message->type) {
+    case EGRESS_START:
+        return start(message);
+    case EGRESS_AUDITOR:
+    case EGRESS_RESOLVER:
+        return attach(message);
+    case EGRESS_CONFIG:
+        buf_free(&pending.values);
+        settings_release(&pending.settings);
+        pending.settings = settings_read(&message->payload);
+        return pending.settings != NULL;
+    case EGRESS_SECRET:
+    case EGRESS_PROXY_LOGIN:
+        return take_value(message);
+    case EGRESS_COMMIT:
+        return commit();
+    case EGRESS_PROGRAMS:
+        return programs_receive(&message->payload);
+    default:
+        return false;
+    }
+}
+
+static bool on_order(void *context, struct channel_message *message)
+{
+    (void)context;
+    if (obey(message))
+        return true;
+    say("egress: cannot follow the supervisor's order %u", message->type);
+    return false;
+}
+
+static void on_control_closed(void *context)
+{
+    (void)context;
+    loop_quit();
+}
+
+void egress_start(int control_fd)
+{
+    egress.audit = audit_client_new();
+    egress.keyring = keyring_new();
+    egress.control = channel_new(control_fd, &(struct channel_setup){.received = on_order,
+                                                                     .closed = on_control_closed,
+                                                                     .message_limit = ORDER_LIMIT,
+                                                                     .accepts_fds = true,
+                                                                     .carries_secrets = true});
+}
+
+void egress_stop(void)
+{
+    exchanges_end_all();
+    throttle_stop();
+    pool_retire();
+    if (!audit_drain(egress.audit, LAST_RECORDS_MS))
+        say("egress: its last records could not be written");
+    channel_free(egress.link);
+    channel_free(egress.control);
+    resolver_client_close(&egress.resolver);
+    audit_client_free(egress.audit);
+    programs_forget();
+    tls_forget_trust();
+    keyring_free(egress.keyring);
+    secret_free(&egress.proxy_login);
+    settings_release(&egress.settings);
+    settings_release(&pending.settings);
+    egress = (struct egress){0};
+}

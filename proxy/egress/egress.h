@@ -1,0 +1,29 @@
+/* The egress role's state, of which a process has one, and its two ways in: the supervisor's
+ * orders and the link. main.c adds confinement and the loop. */
+#pragma once
+
+#include "audit/client.h"
+#include "base/channel.h"
+#include "base/secret.h"
+#include "proxy/egress/settings.h"
+#include "proxy/resolver/client.h"
+#include "proxy/secrets/keyring.h"
+
+struct egress {
+    struct channel *control, *link;
+    struct audit_client *audit;
+    struct resolver_client resolver;
+    struct keyring *keyring;
+    struct settings *settings;  /* those in force */
+    struct limits limits;       /* a copy of theirs, which a reload changes in place */
+    struct secret *proxy_login; /* or NULL */
+    size_t window;              /* of the link */
+};
+
+extern struct egress egress;
+
+/* Takes the descriptor of the channel to the supervisor. The loop quits once that or the link has
+ * closed. */
+void egress_start(int control_fd);
+/* Ends what is open, waits until that is recorded, and frees everything. */
+void egress_stop(void);

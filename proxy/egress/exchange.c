@@ -1,0 +1,196 @@
+#include "proxy/egress/exchange.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/random.h"
+#include "proxy/egress/attempt.h"
+#include "proxy/egress/records.h"
+#include "proxy/egress/refuse.h"
+#include "proxy/egress/reply.h"
+
+enum {
+    BUCKET_COUNT = 1024, /* ids count up, so they spread evenly */
+    SPARE_LIMIT = 256,
+    SPARE_BUFFER_LIMIT = 8 * 1024,
+};
+
+/* Exchanges are used again, with their arenas and buffers, so that a request allocates nothing. */
+static struct {
+    struct exchange *buckets[BUCKET_COUNT];
+    struct list open, closed, spare;
+    size_t open_count, spare_count, buffered;
+    struct task sweep;
+    uint8_t serial[12]; /* starts at random, so that ids differ across processes */
+    bool has_serial;
+} all;
+
+static struct exchange **place_of(uint32_t link_id)
+{
+    struct exchange **place = &all.buckets[link_id % BUCKET_COUNT];
+    while (*place && (*place)->link_id != link_id)
+        place = &(*place)->next_in_bucket;
+    return place;
+}
+
+struct exchange *exchange_find(uint32_t link_id)
+{
+    return *place_of(link_id);
+}
+
+static void give_id(struct exchange *exchange)
+{
+    if (!all.has_serial)
+        random_fill(all.serial, sizeof all.serial);
+    all.has_serial = true;
+    for (size_t i = sizeof all.serial; i > 0 && ++all.serial[i - 1] == 0;)
+        i--;
+    for (size_t i = 0; i < sizeof all.serial; i++) {
+        exchange->id[2 * i] = "0123456789abcdef"[all.serial[i] >> 4];
+        exchange->id[2 * i + 1] = "0123456789abcdef"[all.serial[i] & 15];
+    }
+}
+
+static struct exchange *take_spare(void)
+{
+    struct list *node = list_last(&all.spare);
+    if (!node)
+        return memory_new(1, sizeof(struct exchange));
+    list_remove(node);
+    all.spare_count--;
+    return CONTAINER_OF(node, struct exchange, node);
+}
+
+struct exchange *exchange_open(uint32_t link_id)
+{
+    struct exchange *exchange = take_spare();
+    exchange->link_id = link_id;
+    exchange->arena.wipes = true;
+    exchange->started = loop_now();
+    exchange->download.credit = egress.window;
+    exchange->body_facts.head = &exchange->request;
+    exchange->body_facts.limits = &egress.limits;
+    exchange->body_facts.arena = &exchange->arena;
+    give_id(exchange);
+    *place_of(link_id) = exchange;
+    list_append(&all.open, &exchange->node);
+    all.open_count++;
+    exchange_touch(exchange);
+    return exchange;
+}
+
+static void destroy(struct exchange *exchange)
+{
+    arena_free(&exchange->arena);
+    buf_free(&exchange->upload.bytes);
+    free(exchange);
+}
+
+static void make_spare(struct exchange *exchange)
+{
+    struct arena arena = exchange->arena;
+    struct buf bytes = exchange->upload.bytes;
+    arena_reset(&arena);
+    buf_clear(&bytes);
+    if (bytes.capacity > SPARE_BUFFER_LIMIT)
+        buf_free(&bytes);
+    memset(exchange, 0, sizeof *exchange);
+    exchange->arena = arena;
+    exchange->upload.bytes = bytes;
+    list_append(&all.spare, &exchange->node);
+    all.spare_count++;
+}
+
+static void sweep(struct task *task)
+{
+    (void)task;
+    for (struct list *node; (node = list_take_first(&all.closed));) {
+        struct exchange *exchange = CONTAINER_OF(node, struct exchange, node);
+        if (all.spare_count < SPARE_LIMIT)
+            make_spare(exchange);
+        else
+            destroy(exchange);
+    }
+}
+
+void exchange_close(struct exchange *exchange)
+{
+    if (exchange->is_closed)
+        return;
+    exchange->is_closed = true;
+    *place_of(exchange->link_id) = exchange->next_in_bucket;
+    list_remove(&exchange->node);
+    all.open_count--;
+    refuse_count_if_untold(exchange);
+    attempt_stop(exchange);
+    timer_stop(&exchange->silence);
+    list_remove(&exchange->awaiting_programs);
+    records_end(exchange);
+    reply_discard(exchange);
+    exchanges_discharge(&exchange->upload.charged);
+    settings_release(&exchange->call_settings);
+    list_append(&all.closed, &exchange->node);
+    task_defer(&all.sweep, sweep);
+}
+
+void exchange_abort(struct exchange *exchange, enum reason reason)
+{
+    link_send(egress.link,
+              &(struct link_event){.type = LINK_ABORT, .id = exchange->link_id, .reason = reason});
+    exchange_close(exchange);
+}
+
+static void on_silence(struct timer *timer)
+{
+    struct exchange *exchange = CONTAINER_OF(timer, struct exchange, silence);
+    struct refusal refusal;
+    refusal_set(&refusal, REASON_UPSTREAM_TIMEOUT,
+                "nothing was sent either way for %.1f s; limits.silence sets how long to wait",
+                (double)egress.limits.silence_ms / SECOND_MS);
+    attempt_fail(exchange, &refusal);
+}
+
+void exchange_touch(struct exchange *exchange)
+{
+    timer_start(&exchange->silence, egress.limits.silence_ms, on_silence);
+}
+
+bool exchanges_charge(size_t *charged, size_t size, struct refusal *refusal)
+{
+    if (all.buffered + size > egress.limits.buffered_bodies)
+        return refuse(refusal, REASON_OVERLOADED,
+                      "this sandbox has too many bodies waiting to be read; try again shortly, or "
+                      "raise limits.buffered_bodies");
+    all.buffered += size;
+    *charged += size;
+    return true;
+}
+
+void exchanges_discharge(size_t *charged)
+{
+    all.buffered -= *charged;
+    *charged = 0;
+}
+
+size_t exchanges_open_count(void)
+{
+    return all.open_count;
+}
+
+void exchanges_each(exchange_step *step)
+{
+    LIST_EACH (node, &all.open) {
+        step(CONTAINER_OF(node, struct exchange, node));
+    }
+}
+
+void exchanges_end_all(void)
+{
+    exchanges_each(exchange_close);
+    task_cancel(&all.sweep);
+    sweep(&all.sweep);
+    for (struct list *node; (node = list_take_first(&all.spare));)
+        destroy(CONTAINER_OF(node, struct exchange, node));
+    all.spare_count = 0;
+}

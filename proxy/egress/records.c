@@ -1,0 +1,192 @@
+#include "proxy/egress/records.h"
+
+#include <netinet/in.h>
+
+#include "proxy/egress/inference.h"
+
+struct slice records_rule_text(const struct origin *rule)
+{
+    static struct buf text;
+    buf_clear(&text);
+    if (rule)
+        origin_add_text(&text, rule);
+    return buf_slice(&text);
+}
+
+static void add_text_if_any(struct buf *record, enum record_key key, struct slice text)
+{
+    if (text.len)
+        record_text(record, key, text);
+}
+
+static void add_list_if_any(struct buf *record, enum record_key key, const struct strings *list)
+{
+    if (list->count)
+        record_list(record, key, list);
+}
+
+static void add_programs(struct buf *record, const struct exchange *exchange)
+{
+    if (!exchange->chain_length)
+        return;
+    const char **chain = exchange->programs->items;
+    record_text(record, KEY_PROGRAM, slice_of(chain[0]));
+    add_list_if_any(record, KEY_ANCESTORS,
+                    &(struct strings){chain + 1, exchange->chain_length - 1});
+}
+
+/* An empty list is written too: it tells `replay` that the body was read, and held none. */
+static void add_body_facts(struct buf *record, const struct body_facts *facts)
+{
+    if (facts->known & NEED_GIT_REFS)
+        record_list(record, KEY_REFS, &facts->push.refs);
+    if (facts->known & NEED_GRAPHQL)
+        record_list(record, KEY_OPERATIONS, &facts->operations);
+    if (facts->known & NEED_MCP_TOOLS)
+        record_list(record, KEY_TOOLS, &facts->tools);
+    if (facts->tools.count)
+        record_text(record, KEY_TOOL, slice_of(facts->tools.items[0]));
+}
+
+static const char *protocol_of(const struct exchange *exchange, const struct head *head)
+{
+    if (exchange->is_tunnel && exchange->protocol != PROTOCOL_HTTP)
+        return exchange->protocol == PROTOCOL_TCP ? "tcp" : "tls-passthrough";
+    if (!head->target.len)
+        return NULL;
+    if (head->upgrade.len)
+        return head->uses_tls ? "wss" : "ws";
+    return head->uses_tls ? "https" : "http";
+}
+
+static struct buf *begin_request(const struct exchange *exchange, struct slice verdict)
+{
+    const struct head *head =
+        exchange->attempt.judged ? exchange->attempt.judged : &exchange->request;
+    struct buf *record = audit_begin(egress.audit, EVENT_REQUEST);
+    record_text(record, KEY_ID, slice_of(exchange->id));
+    record_text(record, KEY_VERDICT, verdict);
+    add_text_if_any(record, KEY_METHOD, head->method);
+    add_text_if_any(record, KEY_HOST, head->host);
+    if (head->port)
+        record_number(record, KEY_PORT, head->port);
+    add_text_if_any(record, KEY_PATH, head_path(head));
+    add_text_if_any(record, KEY_PROTOCOL, slice_of(protocol_of(exchange, head)));
+    add_programs(record, exchange);
+    add_body_facts(record, &exchange->body_facts);
+    if (exchange->call)
+        inference_record_request(exchange->call, record);
+    return record;
+}
+
+/* Formatting an address costs more than the rest of the record, and it seldom changes. */
+static struct slice address_text(const struct address *address)
+{
+    static struct address last;
+    static struct address_text text;
+    if (!address_equal(address, &last)) {
+        last = *address;
+        text = address_format(address);
+    }
+    return slice_of(text.text);
+}
+
+void records_begin_allowed(const struct exchange *exchange, const struct origin *rule)
+{
+    const struct attempt *attempt = &exchange->attempt;
+    struct buf *record = begin_request(exchange, SLICE("allow"));
+    add_text_if_any(record, KEY_RULE, records_rule_text(rule));
+    if (attempt->addresses.count)
+        record_text(record, KEY_ADDRESS, address_text(&attempt->addresses.addresses[0]));
+    record_list(record, KEY_SECRETS, &attempt->injection.names);
+}
+
+static void add_refusal(struct buf *record, const struct refusal *refusal)
+{
+    record_text(record, KEY_REASON, slice_of(reason_code(refusal->reason)));
+    record_text(record, KEY_MESSAGE, slice_of(refusal->message));
+}
+
+void records_refused(const struct exchange *exchange)
+{
+    struct buf *record = begin_request(exchange, SLICE("deny"));
+    add_refusal(record, exchange->refusal);
+    record_number(record, KEY_STATUS, exchange->refusal->status);
+    add_text_if_any(record, KEY_RULE, exchange->rule);
+    add_text_if_any(record, KEY_ADDRESS, exchange->address);
+    record_list(record, KEY_SECRETS, &(struct strings){0});
+    audit_send(egress.audit);
+}
+
+static struct buf *begin_response(const struct exchange *exchange)
+{
+    struct buf *record = audit_begin(egress.audit, EVENT_RESPONSE);
+    record_text(record, KEY_ID, slice_of(exchange->id));
+    record_number(record, KEY_STATUS, exchange->status);
+    record_number(record, KEY_BYTES_UP, exchange->bytes_up);
+    record_number(record, KEY_BYTES_DOWN, exchange->bytes_down);
+    record_number(record, KEY_DURATION_MS, (uint64_t)(loop_now() - exchange->started));
+    record_number(record, KEY_SCRUBBED, exchange->download.scrubber.count);
+    if (exchange->refusal)
+        add_refusal(record, exchange->refusal);
+    else if (!exchange->download.is_finished)
+        record_text(record, KEY_MESSAGE, SLICE("the client left before the end"));
+    return record;
+}
+
+void records_end(struct exchange *exchange)
+{
+    struct buf *record = exchange->is_recorded ? begin_response(exchange) : NULL;
+    if (exchange->call)
+        inference_end(exchange->call, exchange->download.is_processed && !exchange->refusal,
+                      record);
+    exchange->call = NULL;
+    if (record)
+        audit_send(egress.audit);
+}
+
+static struct buf *begin_stopped(enum event event)
+{
+    struct buf *record = audit_begin(egress.audit, event);
+    record_text(record, KEY_VERDICT, SLICE("deny"));
+    return record;
+}
+
+void records_lookup(struct slice host, const struct verdict *verdict)
+{
+    struct buf *record = begin_stopped(EVENT_DNS);
+    record_text(record, KEY_HOST, host);
+    record_text(record, KEY_REASON, slice_of(reason_code(verdict->reason)));
+    add_text_if_any(record, KEY_RULE, records_rule_text(verdict->origin));
+    audit_send(egress.audit);
+}
+
+static void add_protocol_name(struct buf *out, uint8_t protocol)
+{
+    static const char *const names[] = {[IPPROTO_ICMP] = "icmp",
+                                        [IPPROTO_TCP] = "tcp",
+                                        [IPPROTO_UDP] = "udp",
+                                        [IPPROTO_ICMPV6] = "icmpv6"};
+    if (protocol < COUNT(names) && names[protocol])
+        buf_add_text(out, names[protocol]);
+    else
+        buf_add_number(out, protocol);
+}
+
+void records_packet(const struct link_packet *packet)
+{
+    SCOPED(buf_free) struct buf protocol = {0};
+    add_protocol_name(&protocol, packet->protocol);
+    struct buf *record = begin_stopped(EVENT_PACKET);
+    record_text(record, KEY_PROTOCOL, buf_slice(&protocol));
+    if (packet->destination.address.version)
+        record_text(record, KEY_ADDRESS, address_text(&packet->destination.address));
+    record_number(record, KEY_PORT, packet->destination.port);
+    audit_send(egress.audit);
+}
+
+void records_count(enum event event, uint64_t count)
+{
+    record_number(begin_stopped(event), KEY_COUNT, count);
+    audit_send(egress.audit);
+}
