@@ -115,6 +115,15 @@ void role_kill(struct role *role)
         reap(role);
 }
 
+void role_report_end(const char *who, int wait_status)
+{
+    const char *name = WIFSIGNALED(wait_status) ? sigabbrev_np(WTERMSIG(wait_status)) : NULL;
+    if (WIFSIGNALED(wait_status))
+        say("the %s was ended by SIG%s", who, name ? name : "RT");
+    else if (WEXITSTATUS(wait_status) != 0)
+        say("the %s ended with status %d", who, WEXITSTATUS(wait_status));
+}
+
 void role_enter(const char *process_name)
 {
     if (prctl(PR_SET_NAME, process_name) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||

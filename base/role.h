@@ -25,6 +25,8 @@ MUST_CHECK int role_start(struct role *role, const char *name, const char *const
                           void (*ended)(struct role *, int wait_status), struct error *error);
 /* Kills and reaps it now, without calling `ended`. Does nothing where none runs. */
 void role_kill(struct role *role);
+/* Says how "the WHO" ended, unless it ended well. */
+void role_report_end(const char *who, int wait_status);
 
 /* In the child, first of all: takes its name, dies with its parent and cannot be dumped. */
 void role_enter(const char *process_name);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -81,10 +80,8 @@ void crews_dismiss(struct tenant *tenant)
 static void report_end(const struct crew *crew, const char *role, int status)
 {
     const char *name = crew->tenant ? tenant_name(crew->tenant) : "a removed sandbox";
-    if (WIFSIGNALED(status))
-        say("the %s of %s was ended by SIG%s", role, name, sigabbrev_np(WTERMSIG(status)));
-    else if (WEXITSTATUS(status) != 0)
-        say("the %s of %s ended with status %d", role, name, WEXITSTATUS(status));
+    SCOPED(text_free) char *who = memory_format("%s of %s", role, name);
+    role_report_end(who, status);
 }
 
 static void note_end(struct crew *crew)

@@ -85,6 +85,7 @@ void fleet_reload(struct fleet *fleet)
     const struct gateway *gateway = fleet->supervisor->site->gateway;
     reload_record(fleet->supervisor, NULL, gateway->path, is_accepted ? gateway->sha256 : NULL,
                   is_accepted ? NULL : error.text);
+    fleet->supervisor->last_reload_failed = !is_accepted;
     if (is_accepted)
         say("reloaded");
 }

@@ -21,7 +21,7 @@ struct supervisor {
     struct task rebrief;
     uint32_t last_entrance;
     uint64_t crew_failures;
-    bool is_stopping;
+    bool is_stopping, last_reload_failed;
 };
 
 struct open_entrance {

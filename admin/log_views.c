@@ -1,0 +1,202 @@
+#include "admin/log_views.h"
+
+#include <stdlib.h>
+
+#include "admin/filter.h"
+#include "admin/library.h"
+#include "admin/summary.h"
+#include "audit/usage.h"
+#include "audit/verify.h"
+#include "base/clock.h"
+#include "base/memory.h"
+
+enum {
+    RECORDS_PER_STEP = 512,
+    HEARTBEAT_MS = 5000, /* only a write shows that a follower has left */
+};
+
+/* A query whose entries are turned into a reply. */
+struct log_view {
+    struct producer producer;
+    struct query *query;
+    void (*take)(struct log_view *view, const struct entry *entry, struct buf *out);
+    enum progress (*finish)(struct log_view *view, struct buf *out);
+    struct usage_table usage;
+    struct summary summary;
+    int64_t last_heartbeat;
+};
+
+static enum progress step_view(struct producer *producer, struct buf *out)
+{
+    struct log_view *view = CONTAINER_OF(producer, struct log_view, producer);
+    for (int count = 0; count < RECORDS_PER_STEP; count++) {
+        const struct entry *entry = NULL;
+        struct error error;
+        enum query_step step = query_next(view->query, &entry, &error);
+        if (step == QUERY_BUSY)
+            break;
+        if (step == QUERY_END)
+            return view->finish ? view->finish(view, out) : PROGRESS_DONE;
+        if (step == QUERY_FAILED) {
+            say("%s", error.text);
+            return PROGRESS_FAILED;
+        }
+        view->take(view, entry, out);
+    }
+    return PROGRESS_MORE;
+}
+
+static void free_view(struct producer *producer)
+{
+    struct log_view *view = CONTAINER_OF(producer, struct log_view, producer);
+    query_close(&view->query);
+    usage_table_free(&view->usage);
+    summary_free(&view->summary);
+    free(view);
+}
+
+static struct log_view *open_view(struct visit *visit, const char *type,
+                                  const struct query_setup *setup)
+{
+    struct log_view *view = memory_new(1, sizeof *view);
+    view->producer = (struct producer){.step = step_view, .free = free_view};
+    view->query = query_open(setup);
+    visit_produce(visit, type, &view->producer);
+    return view;
+}
+
+static void add_line(struct log_view *view, const struct entry *entry, struct buf *out)
+{
+    (void)view;
+    buf_add(out, entry->line);
+    buf_add_byte(out, '\n');
+}
+
+void serve_records(struct visit *visit)
+{
+    struct query_setup setup;
+    if (filter_from_visit(visit, &setup))
+        open_view(visit, "application/x-ndjson", &setup)->take = add_line;
+}
+
+static void add_event(struct log_view *view, const struct entry *entry, struct buf *out)
+{
+    buf_add_text(out, "data: ");
+    add_line(view, entry, out);
+    buf_add_byte(out, '\n');
+}
+
+static enum progress await_events(struct log_view *view, struct buf *out)
+{
+    if (!view->last_heartbeat || loop_now() - view->last_heartbeat >= HEARTBEAT_MS) {
+        view->last_heartbeat = loop_now();
+        buf_add_text(out, ": caught up\n\n");
+    }
+    return PROGRESS_WAIT;
+}
+
+void serve_events(struct visit *visit)
+{
+    struct query_setup setup;
+    if (!filter_from_visit(visit, &setup))
+        return;
+    setup.follows = true;
+    setup.skips_past = !setup.newest && !setup.filter.since_ms;
+    struct log_view *view = open_view(visit, "text/event-stream", &setup);
+    view->take = add_event;
+    view->finish = await_events;
+}
+
+static void count_usage(struct log_view *view, const struct entry *entry, struct buf *out)
+{
+    (void)out;
+    usage_table_add(&view->usage, entry);
+}
+
+static enum progress add_usage(struct log_view *view, struct buf *out)
+{
+    usage_table_sort(&view->usage);
+    buf_add_text(out, "{\"usage\":[");
+    for (size_t i = 0; i < view->usage.count; i++) {
+        buf_add_text(out, i ? "," : "");
+        usage_row_add_json(view->usage.rows[i], out);
+    }
+    buf_add_text(out, "]}\n");
+    return PROGRESS_DONE;
+}
+
+void serve_usage(struct visit *visit)
+{
+    struct query_setup setup;
+    if (!filter_from_visit(visit, &setup))
+        return;
+    setup.filter.events = 1U << EVENT_RESPONSE;
+    struct log_view *view = open_view(visit, JSON_TYPE, &setup);
+    view->take = count_usage;
+    view->finish = add_usage;
+}
+
+static void count_in_summary(struct log_view *view, const struct entry *entry, struct buf *out)
+{
+    (void)out;
+    summary_add(&view->summary, entry);
+}
+
+static enum progress add_summary(struct log_view *view, struct buf *out)
+{
+    summary_add_json(&view->summary, out);
+    return PROGRESS_DONE;
+}
+
+void serve_summary(struct visit *visit)
+{
+    struct query_setup setup;
+    if (!filter_from_visit(visit, &setup))
+        return;
+    int64_t until = setup.filter.until_ms ? setup.filter.until_ms : clock_wall_ms() + 1;
+    setup.filter.since_ms = setup.filter.since_ms ? setup.filter.since_ms : until - HOUR_MS;
+    if (setup.filter.since_ms >= until) {
+        visit_fail(visit, MHD_HTTP_BAD_REQUEST, "since: give a time before `until`");
+        return;
+    }
+    struct log_view *view = open_view(visit, JSON_TYPE, &setup);
+    summary_start(&view->summary, setup.filter.since_ms, until);
+    view->take = count_in_summary;
+    view->finish = add_summary;
+}
+
+struct verification {
+    struct producer producer;
+    struct verifier *verifier;
+};
+
+static enum progress step_verification(struct producer *producer, struct buf *out)
+{
+    struct verifier *verifier = CONTAINER_OF(producer, struct verification, producer)->verifier;
+    if (verify_step(verifier))
+        return PROGRESS_MORE;
+    verify_add_json(verify_report(verifier), out);
+    buf_add_byte(out, '\n');
+    return PROGRESS_DONE;
+}
+
+static void free_verification(struct producer *producer)
+{
+    struct verification *verification = CONTAINER_OF(producer, struct verification, producer);
+    verify_close(&verification->verifier);
+    free(verification);
+}
+
+void serve_verification(struct visit *visit)
+{
+    struct error error;
+    struct verifier *verifier =
+        verify_open(visit->admin->state, &visit->admin->log_key, NULL, &error);
+    if (!verifier) {
+        visit_fail(visit, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", error.text);
+        return;
+    }
+    struct verification *verification = memory_new(1, sizeof *verification);
+    *verification = (struct verification){{step_verification, free_verification}, verifier};
+    visit_produce(visit, JSON_TYPE, &verification->producer);
+}

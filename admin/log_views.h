@@ -1,0 +1,10 @@
+/* The routes that are answered from the log. */
+#pragma once
+
+#include "admin/visit.h"
+
+void serve_records(struct visit *visit);
+void serve_events(struct visit *visit);
+void serve_usage(struct visit *visit);
+void serve_summary(struct visit *visit);
+void serve_verification(struct visit *visit);

@@ -1,0 +1,111 @@
+/* The admin role: it can accept connections, read the log and ask the supervisor, and no more. */
+#include <fcntl.h>
+
+#include "admin/assets.h"
+#include "admin/library.h"
+#include "admin/server.h"
+#include "base/confine.h"
+#include "base/file.h"
+#include "base/file_access.h"
+#include "base/memory.h"
+#include "base/role.h"
+
+#define ANSWER_LIMIT (256 * MIB)
+
+static const struct syscall_rule calls[] = {
+    ALLOW_CALL(accept4),
+    ALLOW_CALL(setsockopt),
+    ALLOW_CALL(getsockopt),
+    ALLOW_CALL(shutdown),
+    {.number = SCMP_SYS(openat), .argument = 2, .mask = O_ACCMODE | O_CREAT | O_TRUNC, .value = 0},
+    ALLOW_CALL(getdents64),
+    ALLOW_CALL(newfstatat),
+    ALLOW_CALL(fstat),
+    ALLOW_CALL(pread64),
+    ALLOW_CALL(lseek),
+    {.number = SCMP_SYS(fcntl), .argument = 1, .mask = UINT32_MAX, .value = F_OFD_GETLK},
+    {.number = SCMP_SYS(fcntl), .argument = 1, .mask = UINT32_MAX, .value = F_GETFD},
+    {.number = SCMP_SYS(fcntl), .argument = 1, .mask = UINT32_MAX, .value = F_SETFD},
+};
+
+static bool confine_admin(const struct admin *admin, struct error *error)
+{
+    SCOPED(text_free) char *log = memory_format("%s/audit", admin->state);
+    return file_access_limit(&(struct file_grant){.path = log}, 1, error) &&
+           confine(calls, COUNT(calls), error);
+}
+
+static bool take_start(struct admin *admin, struct channel_message *message)
+{
+    struct slice state = wire_slice(&message->payload);
+    wire_raw(&message->payload, &admin->log_key, sizeof admin->log_key);
+    if (!wire_done(&message->payload) || message->fd_count != 1 || admin->state)
+        return false;
+    admin->state = memory_format("%.*s", SLICE_ARGS(state));
+    assets_prepare();
+    struct error error;
+    if (!microhttpd_load(&error) || !server_start(admin, fd_take(&message->fds[0]), &error) ||
+        !confine_admin(admin, &error))
+        die("%s", error.text);
+    return true;
+}
+
+static bool take_settings(struct admin *admin, struct wire *wire)
+{
+    wire_raw(wire, &admin->token, sizeof admin->token);
+    arena_reset(&admin->arena);
+    admin->hosts = (struct strings){0};
+    for (uint32_t left = wire_u32(wire); left && !wire->failed; left--)
+        strings_add(&admin->arena, &admin->hosts, arena_text(&admin->arena, wire_slice(wire)));
+    return wire_done(wire);
+}
+
+static bool take_answer(struct admin *admin, struct wire *wire)
+{
+    uint32_t question = wire_u32(wire);
+    uint16_t status = wire_u16(wire);
+    LIST_EACH (node, &admin->waiting) {
+        struct visit *visit = CONTAINER_OF(node, struct visit, node);
+        if (visit->question != question)
+            continue;
+        list_remove(node);
+        visit_reply(visit, status, status >= MHD_HTTP_BAD_REQUEST ? JSON_TYPE : visit->type);
+        buf_add(&visit->reply, wire->rest);
+        server_resume(visit);
+    }
+    return !wire->failed;
+}
+
+static bool on_order(void *context, struct channel_message *message)
+{
+    switch (message->type) {
+    case ADMIN_START:
+        return take_start(context, message);
+    case ADMIN_SETTINGS:
+        return take_settings(context, &message->payload);
+    case ADMIN_ANSWER:
+        return take_answer(context, &message->payload);
+    default:
+        return false;
+    }
+}
+
+static void on_supervisor_gone(void *context)
+{
+    (void)context;
+    loop_quit();
+}
+
+int admin_main(void)
+{
+    static struct admin admin;
+    admin.control =
+        channel_new(ROLE_CONTROL_FD, &(struct channel_setup){.received = on_order,
+                                                             .closed = on_supervisor_gone,
+                                                             .context = &admin,
+                                                             .message_limit = ANSWER_LIMIT,
+                                                             .accepts_fds = true,
+                                                             .carries_secrets = true});
+    loop_run();
+    return 0;
+}

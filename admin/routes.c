@@ -1,0 +1,145 @@
+#include "admin/routes.h"
+
+#include "admin/assets.h"
+#include "admin/library.h"
+#include "admin/log_views.h"
+#include "policy/match.h"
+
+#define TEXT_TYPE "text/plain; charset=utf-8"
+#define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+struct admin_route {
+    const char *method, *path; /* a path that ends in a slash is followed by a name */
+    void (*serve)(struct visit *visit);
+    const char *type; /* without `serve`: of the supervisor's answer to `question` */
+    enum admin_question question;
+    bool is_public;
+};
+
+static void serve_health(struct visit *visit)
+{
+    visit_reply(visit, MHD_HTTP_OK, TEXT_TYPE);
+    buf_add_text(&visit->reply, "ok\n");
+}
+
+static const struct admin_route routes[] = {
+    {"GET", "/healthz", .serve = serve_health, .is_public = true},
+    {"GET", "/readyz", .question = ADMIN_ASKS_READY, .type = TEXT_TYPE, .is_public = true},
+    {"GET", "/metrics", .question = ADMIN_ASKS_METRICS, .type = METRICS_TYPE},
+    {"GET", "/", .serve = serve_dashboard},
+    {"GET", "/api/v1/openapi.json", .serve = serve_openapi},
+    {"GET", "/api/v1/sandboxes", .question = ADMIN_ASKS_LIST, .type = JSON_TYPE},
+    {"GET", "/api/v1/sandboxes/", .question = ADMIN_ASKS_GET, .type = JSON_TYPE},
+    {"PUT", "/api/v1/sandboxes/", .question = ADMIN_ASKS_PUT, .type = JSON_TYPE},
+    {"DELETE", "/api/v1/sandboxes/", .question = ADMIN_ASKS_DELETE, .type = JSON_TYPE},
+    {"POST", "/api/v1/why", .question = ADMIN_ASKS_WHY, .type = JSON_TYPE},
+    {"GET", "/api/v1/audit", .serve = serve_records},
+    {"GET", "/api/v1/audit/verify", .serve = serve_verification},
+    {"GET", "/api/v1/events", .serve = serve_events},
+    {"GET", "/api/v1/usage", .serve = serve_usage},
+    {"GET", "/api/v1/summary", .serve = serve_summary},
+};
+
+/* The name that follows the route's path, "" for none, or NULL where the path is another. */
+static const char *match_path(const struct admin_route *route, const char *path)
+{
+    struct slice rest = slice_of(path);
+    bool takes_name = strlen(route->path) > 1 && slice_ends(slice_of(route->path), "/");
+    if (!slice_skip(&rest, route->path) || takes_name != (rest.len > 0))
+        return NULL;
+    return rest.ptr;
+}
+
+static const struct admin_route *find_route(struct visit *visit, const char *method,
+                                            const char *path)
+{
+    for (size_t i = 0; i < COUNT(routes); i++) {
+        const char *name = match_path(&routes[i], path);
+        if (!name)
+            continue;
+        if (strcmp(routes[i].method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0) {
+            visit->name = arena_text(&visit->arena, slice_of(name));
+            visit->allowed_methods = NULL;
+            return &routes[i];
+        }
+        visit->allowed_methods =
+            visit->allowed_methods
+                ? arena_format(&visit->arena, "%s, %s", visit->allowed_methods, routes[i].method)
+                : routes[i].method;
+    }
+    return NULL;
+}
+
+/* A page elsewhere can point a name of its own at this server, but not an address or localhost. */
+static bool has_known_host(const struct visit *visit)
+{
+    struct host host;
+    struct address address;
+    uint16_t port = 0;
+    if (!authority_parse(slice_of(visit_header(visit, "Host")), 80, &host, &port))
+        return false;
+    return address_parse(slice_of(host.name), &address) || strcmp(host.name, "localhost") == 0 ||
+           strings_contain(&visit->admin->hosts, slice_of(host.name));
+}
+
+static bool has_own_origin(const struct visit *visit)
+{
+    const char *given = visit_header(visit, "Origin");
+    struct slice origin = slice_of(given);
+    return !given || ((slice_skip(&origin, "http://") || slice_skip(&origin, "https://")) &&
+                      slice_equal_nocase(origin, slice_of(visit_header(visit, "Host"))));
+}
+
+static bool has_token(const struct visit *visit)
+{
+    struct slice scheme, token;
+    slice_cut(slice_of(visit_header(visit, "Authorization")), ' ', &scheme, &token);
+    struct digest digest = digest_of(slice_trim(token));
+    return slice_is_nocase(scheme, "Bearer") && digest_equal(&digest, &visit->admin->token);
+}
+
+/* A browser cannot add the token to a navigation, so the 401 for the dashboard is the page itself,
+ * which holds no data and asks for the token. */
+static void ask_for_token(struct visit *visit, const struct admin_route *route)
+{
+    if (route && route->serve == serve_dashboard) {
+        serve_dashboard(visit);
+        visit->status = MHD_HTTP_UNAUTHORIZED;
+    } else {
+        visit_fail(visit, MHD_HTTP_UNAUTHORIZED, "Authorization: give Bearer and the admin token");
+    }
+}
+
+void routes_admit(struct visit *visit, const char *method, const char *path)
+{
+    const struct admin_route *route = find_route(visit, method, path);
+    bool is_guarded = !route || !route->is_public;
+    if (is_guarded && !has_known_host(visit))
+        visit_fail(visit, MHD_HTTP_FORBIDDEN,
+                   "Host: use an address or localhost, or add this name to admin.hosts");
+    else if (is_guarded && !has_own_origin(visit))
+        visit_fail(visit, MHD_HTTP_FORBIDDEN, "Origin: pages of other sites may not call this API");
+    else if (is_guarded && !has_token(visit))
+        ask_for_token(visit, route);
+    else if (!route && visit->allowed_methods)
+        visit_fail(visit, MHD_HTTP_METHOD_NOT_ALLOWED, "method: use %s", visit->allowed_methods);
+    else if (!route)
+        visit_fail(visit, MHD_HTTP_NOT_FOUND, "path: see /api/v1/openapi.json for the routes");
+    else
+        visit->route = route;
+}
+
+bool routes_take_body(const struct visit *visit)
+{
+    return visit->route && strcmp(visit->route->method, "GET") != 0;
+}
+
+void routes_serve(struct visit *visit)
+{
+    if (visit->is_too_large)
+        visit_fail(visit, MHD_HTTP_CONTENT_TOO_LARGE, "body: the limit is 16 MiB");
+    else if (visit->route->serve)
+        visit->route->serve(visit);
+    else
+        visit_ask(visit, visit->route->question, visit->route->type);
+}

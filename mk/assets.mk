@@ -1,0 +1,3 @@
+# Files that the assembler builds in, which the compiler's own dependency lists leave out.
+
+$(BUILD)/obj/admin/assets.o: admin/openapi.json $(wildcard admin/dashboard/*)
