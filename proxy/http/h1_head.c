@@ -175,7 +175,9 @@ static bool read_target(struct slice target, struct arena *arena, struct h1_requ
                         struct refusal *refusal)
 {
     struct head *head = &request->head;
-    if (slice_is(head->method, "CONNECT")) {
+    if (slice_is_nocase(head->method, "CONNECT")) {
+        if (!slice_is(head->method, "CONNECT"))
+            return malformed(refusal, "CONNECT is written in capitals");
         request->form = H1_CONNECT_FORM;
         return read_authority(target, 0, arena, head) ||
                malformed(refusal, "CONNECT needs a valid HOST:PORT");

@@ -1,0 +1,190 @@
+#include "proxy/edge/exchange.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+#define BACKLOG_LIMIT (512 * KIB)
+
+/* The edge chooses the ids, one after another, so their low bits spread perfectly. */
+static struct exchange **buckets;
+static size_t bucket_count, open_count;
+static uint32_t last_id;
+static struct list waiting;
+
+static struct exchange **place_of(uint32_t id)
+{
+    struct exchange **place = &buckets[id & (bucket_count - 1)];
+    while (*place && (*place)->id != id)
+        place = &(*place)->next;
+    return place;
+}
+
+static void insert(struct exchange *exchange)
+{
+    exchange->next = NULL;
+    *place_of(exchange->id) = exchange;
+}
+
+static void grow(void)
+{
+    struct exchange **old = buckets;
+    size_t old_count = bucket_count;
+    bucket_count = size_max(old_count * 2, 128);
+    buckets = memory_new(bucket_count, sizeof *buckets);
+    for (size_t i = 0; i < old_count; i++) {
+        while (old[i]) {
+            struct exchange *exchange = old[i];
+            old[i] = exchange->next;
+            insert(exchange);
+        }
+    }
+    free(old);
+}
+
+void exchange_forget(struct exchange *exchange)
+{
+    if (!exchange->id)
+        return;
+    *place_of(exchange->id) = exchange->next;
+    open_count--;
+    *exchange = (struct exchange){0};
+}
+
+static void dispatch(struct exchange *exchange, const struct link_event *event)
+{
+    void (*hear)(struct exchange *, const struct link_event *) = exchange->hear;
+    bool closes = event->type == LINK_ABORT;
+    if (event->type == LINK_CREDIT) {
+        exchange->credit += event->credit;
+    } else if (event->type == LINK_ACCEPT) {
+        exchange->is_tunnel = event->is_tunnel;
+        closes = !event->is_tunnel;
+    } else if (event->type == LINK_END) {
+        exchange->has_heard_end = true;
+        closes = !exchange->is_tunnel || exchange->has_sent_end;
+    }
+    if (closes)
+        exchange_forget(exchange);
+    hear(exchange, event);
+}
+
+static bool on_message(void *context, struct channel_message *message)
+{
+    (void)context;
+    static struct arena arena;
+    struct link_event event;
+    arena_reset(&arena);
+    if (!link_decode(message, LINK_FROM_EGRESS, &edge.limits, &arena, &event))
+        return false;
+    struct exchange *exchange = *place_of(event.id);
+    if (exchange)
+        dispatch(exchange, &event);
+    return true;
+}
+
+static void on_drained(void *context)
+{
+    (void)context;
+    for (struct list *node; (node = list_take_first(&waiting));) {
+        struct task *task = CONTAINER_OF(node, struct task, node);
+        task_defer(task, task->run);
+    }
+}
+
+void exchanges_start(int fd, void (*lost)(void *))
+{
+    grow();
+    edge.window = link_window(&edge.limits);
+    edge.link =
+        channel_new(fd, &(struct channel_setup){.received = on_message,
+                                                .closed = lost,
+                                                .drained = on_drained,
+                                                .message_limit = link_message_limit(&edge.limits)});
+}
+
+size_t exchanges_count(void)
+{
+    return open_count;
+}
+
+bool exchanges_must_wait(struct task *task, void (*resume)(struct task *))
+{
+    if (channel_backlog(edge.link) < BACKLOG_LIMIT)
+        return false;
+    if (!list_is_linked(&task->node)) {
+        task->run = resume;
+        list_append(&waiting, &task->node);
+    }
+    return true;
+}
+
+void exchange_open(struct exchange *exchange, struct link_event *first,
+                   void (*hear)(struct exchange *, const struct link_event *))
+{
+    if (++open_count > bucket_count)
+        grow();
+    do
+        last_id++;
+    while (last_id == 0 || *place_of(last_id));
+    *exchange = (struct exchange){.id = last_id, .hear = hear, .credit = edge.window};
+    insert(exchange);
+    first->id = last_id;
+    link_send(edge.link, first);
+}
+
+void exchange_reject(struct exchange *exchange, const struct head *head,
+                     const struct refusal *refusal,
+                     void (*hear)(struct exchange *, const struct link_event *))
+{
+    struct link_event event = {.type = LINK_REJECT,
+                               .head = *head,
+                               .reason = refusal->reason,
+                               .data = slice_of(refusal->message)};
+    event.head.status = refusal->status;
+    exchange_open(exchange, &event, hear);
+}
+
+void exchange_report(const struct head *head, const struct refusal *refusal)
+{
+    struct exchange exchange;
+    exchange_reject(&exchange, head, refusal, NULL);
+    exchange_abort(&exchange);
+}
+
+size_t exchange_send_data(struct exchange *exchange, struct slice data)
+{
+    data = slice_head(data, exchange->credit);
+    exchange->credit -= data.len;
+    link_send_data(edge.link, exchange->id, data);
+    return data.len;
+}
+
+void exchange_send_end(struct exchange *exchange, const struct fields *trailers)
+{
+    if (!exchange->id || exchange->has_sent_end)
+        return;
+    if (trailers && trailers->count)
+        link_send(edge.link, &(struct link_event){.type = LINK_TRAILERS,
+                                                  .id = exchange->id,
+                                                  .head.fields = *trailers});
+    link_send_signal(edge.link, exchange->id, LINK_END);
+    exchange->has_sent_end = true;
+    if (exchange->has_heard_end)
+        exchange_forget(exchange);
+}
+
+void exchange_repay(struct exchange *exchange)
+{
+    if (!exchange->id || exchange->owed < edge.window / 4)
+        return;
+    link_send_credit(edge.link, exchange->id, exchange->owed);
+    exchange->owed = 0;
+}
+
+void exchange_abort(struct exchange *exchange)
+{
+    if (exchange->id)
+        link_send_signal(edge.link, exchange->id, LINK_ABORT);
+    exchange_forget(exchange);
+}

@@ -1,0 +1,50 @@
+/* The edge's end of the link: open exchanges, their credit, and back-pressure on the whole. */
+#pragma once
+
+#include "proxy/edge/edge.h"
+#include "proxy/link/link.h"
+
+/* Embedded in its owner, zero while closed. */
+struct exchange {
+    struct exchange *next; /* in its bucket */
+    /* An event that closes the exchange has closed it already, so the owner may be freed here. */
+    void (*hear)(struct exchange *exchange, const struct link_event *event);
+    uint32_t id;
+    bool is_tunnel, has_sent_end, has_heard_end;
+    size_t credit; /* DATA that may still be sent */
+    size_t owed;   /* DATA passed on, for which no credit has gone back */
+};
+
+/* Takes `fd`. */
+void exchanges_start(int fd, void (*lost)(void *));
+size_t exchanges_count(void);
+/* True where egress is so far behind that no more input should be taken. `resume` then runs once
+ * it has caught up, unless the task is cancelled. */
+bool exchanges_must_wait(struct task *task, void (*resume)(struct task *));
+
+/* Sends the first event, under a fresh id. */
+void exchange_open(struct exchange *exchange, struct link_event *first,
+                   void (*hear)(struct exchange *, const struct link_event *));
+/* Opens one whose reply is this refusal. `head` has what is known of the request. */
+void exchange_reject(struct exchange *exchange, const struct head *head,
+                     const struct refusal *refusal,
+                     void (*hear)(struct exchange *, const struct link_event *));
+/* Has a refusal recorded that nobody waits to hear. */
+void exchange_report(const struct head *head, const struct refusal *refusal);
+
+static inline bool exchange_is_open(const struct exchange *exchange)
+{
+    return exchange->id != 0;
+}
+
+/* The rest do nothing to one that is closed. */
+
+/* Sends as much as credit allows, and returns how much. */
+size_t exchange_send_data(struct exchange *exchange, struct slice data);
+/* `trailers` may be NULL. */
+void exchange_send_end(struct exchange *exchange, const struct fields *trailers);
+/* Gives back the credit that is owed, once there is enough to be worth an event. */
+void exchange_repay(struct exchange *exchange);
+void exchange_abort(struct exchange *exchange);
+/* Closes it here alone, where egress needs nothing more in order to end it. */
+void exchange_forget(struct exchange *exchange);

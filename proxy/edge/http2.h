@@ -1,0 +1,62 @@
+/* Within the HTTP/2 server. nghttp2 does the framing; each of its streams is one exchange. */
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include "proxy/edge/connection.h"
+
+struct http2 {
+    struct connection *connection;
+    nghttp2_session *session;
+    struct list calls;
+    size_t continuations; /* of the field block being read */
+    int64_t resets_paid_until;
+    bool is_in_block, has_said_goaway, is_abusive;
+};
+
+/* One stream: a request and its reply. */
+struct call {
+    struct list node;
+    struct http2 *http2;
+    struct exchange exchange;
+    int32_t id;
+    struct arena arena;
+    /* The request. */
+    struct head head;
+    struct slice authority, host_field, scheme;
+    struct fields trailers;
+    size_t block_size, block_count;
+    const char *fault; /* the first thing found wrong with it */
+    uint16_t fault_status;
+    uint64_t received;
+    struct buf up; /* data that waits for credit */
+    bool is_begun, is_refused, asked_head, has_request_ended;
+    /* The reply. */
+    struct buf down; /* data that waits for the client's window */
+    struct fields reply_trailers;
+    bool has_final_head, has_reply_ended, is_cut, is_deferred;
+};
+
+struct call *call_new(struct http2 *http2, int32_t id);
+/* Aborts its exchange, if that is still open. */
+void call_free(struct call *call);
+/* These two borrow a buffer, and give it back once it is empty. */
+void call_queue(struct buf *queue, struct slice data);
+void call_dequeue(struct buf *queue, size_t count);
+void call_reset(struct call *call, uint32_t error_code);
+
+/* Notes that the request will be refused. The first fault counts; `message` is static text. */
+void call_fault(struct call *call, uint16_t status, const char *message);
+/* False where the block is so far past the limit that the connection should end. */
+MUST_CHECK bool call_take_field(struct call *call, struct slice name, struct slice value);
+/* The head is whole: opens the exchange. */
+void call_begin(struct call *call, bool has_body);
+void call_take_data(struct call *call, struct slice data);
+/* Sends what credit allows of the request's body, and its end once that has come. */
+void call_send_request(struct call *call);
+/* Has a request recorded that is refused with a reset. */
+void call_report(const struct call *call, const char *message);
+
+void call_hear(struct exchange *exchange, const struct link_event *event);
+/* Writes a DATA frame, whose header nghttp2 has made. */
+void call_write_data(struct call *call, struct slice frame_header, size_t length);

@@ -1,0 +1,63 @@
+/* The memory of HTTP/2 calls, which is reused so that a busy connection allocates none. */
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "proxy/edge/http2.h"
+#include "proxy/http/pool.h"
+
+enum {
+    SPARE_LIMIT = 128,
+};
+
+static struct list spare;
+static size_t spare_count;
+static struct pool queues;
+
+struct call *call_new(struct http2 *http2, int32_t id)
+{
+    struct list *node = list_take_first(&spare);
+    struct call *call = node ? CONTAINER_OF(node, struct call, node) : memory_new(1, sizeof *call);
+    spare_count -= node != NULL;
+    *call = (struct call){
+        .http2 = http2, .id = id, .arena = call->arena, .head.body_length = BODY_UNKNOWN};
+    list_append(&http2->calls, &call->node);
+    return call;
+}
+
+void call_free(struct call *call)
+{
+    exchange_abort(&call->exchange);
+    list_remove(&call->node);
+    pool_reclaim(&queues, &call->up);
+    pool_reclaim(&queues, &call->down);
+    if (spare_count < SPARE_LIMIT) {
+        arena_reset(&call->arena);
+        list_append(&spare, &call->node);
+        spare_count++;
+    } else {
+        arena_free(&call->arena);
+        free(call);
+    }
+}
+
+void call_queue(struct buf *queue, struct slice data)
+{
+    if (data.len == 0)
+        return;
+    pool_lend(&queues, queue);
+    buf_add(queue, data);
+}
+
+void call_dequeue(struct buf *queue, size_t count)
+{
+    buf_consume(queue, count);
+    if (buf_len(queue) == 0)
+        pool_reclaim(&queues, queue);
+}
+
+void call_reset(struct call *call, uint32_t error_code)
+{
+    exchange_abort(&call->exchange);
+    if (nghttp2_submit_rst_stream(call->http2->session, NGHTTP2_FLAG_NONE, call->id, error_code))
+        connection_abort(call->http2->connection);
+}

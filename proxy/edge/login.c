@@ -1,0 +1,65 @@
+#include "proxy/edge/login.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+
+#include "base/encoding.h"
+#include "base/memory.h"
+
+static bool is_required;
+static unsigned char expected[SHA256_DIGEST_LENGTH];
+static struct cidrs admitted;
+
+bool login_configure(struct slice digest, struct slice clients, bool *has_new_password)
+{
+    if ((digest.len && digest.len != sizeof expected) || clients.len % sizeof(struct cidr))
+        return false;
+    *has_new_password = digest.len && !slice_equal(digest, slice_make(expected, sizeof expected));
+    is_required = digest.len > 0;
+    memset(expected, 0, sizeof expected);
+    if (digest.len)
+        memcpy(expected, digest.ptr, sizeof expected);
+    admitted.count = clients.len / sizeof(struct cidr);
+    admitted.items = memory_resize(admitted.items, admitted.count, sizeof(struct cidr));
+    if (clients.len)
+        memcpy(admitted.items, clients.ptr, clients.len);
+    return true;
+}
+
+bool login_admits(const struct address *source)
+{
+    return admitted.count == 0 || source->version == 0 || cidrs_contain(&admitted, source);
+}
+
+bool login_is_required(void)
+{
+    return is_required;
+}
+
+static bool is_expected(const struct buf *login)
+{
+    unsigned char digest[sizeof expected];
+    return SHA256((const unsigned char *)buf_data(login), buf_len(login), digest) &&
+           CRYPTO_memcmp(digest, expected, sizeof digest) == 0;
+}
+
+bool login_matches(struct slice user, struct slice password)
+{
+    SCOPED(buf_free) struct buf login = {.wipes = true};
+    buf_add(&login, user);
+    buf_add_byte(&login, ':');
+    buf_add(&login, password);
+    return !is_required || is_expected(&login);
+}
+
+bool login_matches_field(struct slice proxy_authorization)
+{
+    if (!is_required)
+        return true;
+    SCOPED(buf_free) struct buf login = {.wipes = true};
+    struct slice scheme, encoded;
+    return slice_cut(proxy_authorization, ' ', &scheme, &encoded) &&
+           slice_is_nocase(scheme, "basic") && base64_decode(&login, slice_trim(encoded)) &&
+           is_expected(&login);
+}

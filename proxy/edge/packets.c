@@ -1,0 +1,28 @@
+#include "proxy/edge/packets.h"
+
+#include <errno.h>
+
+#include "netpolicy/nflog.h"
+#include "proxy/edge/exchange.h"
+
+static void pass_on(struct packet_reader *reader, const struct stopped_packet *packet)
+{
+    struct link_event event = {
+        .type = LINK_PACKET,
+        .packet = {.protocol = packet->protocol, .destination = packet->destination}};
+    reader->next_sequence = packet->sequence + 1;
+    reader->has_sequence = true;
+    link_send(edge.link, &event);
+}
+
+bool packets_receive(struct packet_reader *reader, int fd)
+{
+    static _Alignas(uint64_t) char bytes[NFLOG_DATAGRAM_LIMIT];
+    ssize_t got = recv(fd, bytes, sizeof bytes, 0);
+    if (got < 0)
+        return errno == ENOBUFS || errno == EINTR; /* an overflow shows as a gap in the sequence */
+    struct slice datagram = slice_make(bytes, (size_t)got);
+    for (struct stopped_packet packet; nflog_next(&datagram, &packet);)
+        pass_on(reader, &packet);
+    return got > 0;
+}

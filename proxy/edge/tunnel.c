@@ -1,0 +1,49 @@
+/* Bytes both ways: a `tcp` or `tls-passthrough` connection, or a WebSocket after its 101. */
+#include "proxy/edge/connection.h"
+
+static void relay(struct connection *connection)
+{
+    struct stream *stream = connection->stream;
+    struct exchange *exchange = &connection->exchange;
+    stream_consume(stream, exchange_send_data(exchange, stream_input(stream)));
+    bool has_more = stream_input(stream).len > 0;
+    stream_pause(stream, has_more);
+    if (!has_more && stream_has_ended(stream))
+        exchange_send_end(exchange, NULL);
+    if (stream_backlog(stream) == 0)
+        exchange_repay(exchange);
+    if (exchange_is_open(exchange))
+        connection_allow_silence(connection);
+    else
+        connection_finish(connection);
+}
+
+/* What came before the cut is still delivered, and then the client must see that it was cut. */
+static void abort_once_written(struct connection *connection)
+{
+    stream_pause(connection->stream, true);
+    if (stream_backlog(connection->stream) == 0)
+        connection_abort(connection);
+}
+
+static void hear(struct connection *connection, const struct link_event *event)
+{
+    static const struct stage aborting = {.advance = abort_once_written};
+    if (event->type == LINK_DATA) {
+        stream_write(connection->stream, event->data);
+        connection->exchange.owed += event->data.len;
+    } else if (event->type == LINK_ABORT) {
+        connection_set_timer(connection, edge.limits.head_ms);
+        connection_enter(connection, &aborting);
+    } else if (event->type == LINK_END && exchange_is_open(&connection->exchange)) {
+        stream_shutdown(connection->stream);
+    } else {
+        connection_wake(connection);
+    }
+}
+
+void tunnel_begin(struct connection *connection)
+{
+    static const struct stage tunnel = {.advance = relay, .hear = hear};
+    connection_enter(connection, &tunnel);
+}
