@@ -37,6 +37,7 @@ struct upstream {
     uint16_t proxy_port;
     bool proxy_uses_tls;
     struct source proxy_auth; /* USER:PASSWORD */
+    bool proxy_auth_is_url;   /* its value is a URL that holds them, percent-encoded */
     struct strings no_proxy;
     bool connects_by_name;
     struct {

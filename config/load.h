@@ -3,16 +3,7 @@
 
 #include "base/buf.h"
 #include "config/gateway.h"
-
-/* All that is wrong with a file, a line each: FILE:LINE:COLUMN: what; what to write instead. */
-struct report {
-    struct arena arena;
-    struct strings errors, warnings;
-};
-
-/* Prints the errors on stderr, and the warnings too if asked. */
-void report_print(const struct report *report, bool with_warnings);
-void report_free(struct report *report);
+#include "config/report.h"
 
 struct policy_request {
     const char *path;  /* a file; or NULL for `text`, which may be empty */
@@ -24,6 +15,7 @@ struct policy_request {
     struct strings allow, allow_address, secret, read, write;
     const char *image;
     bool is_learning;
+    bool is_checking; /* for `check`: a ceiling given as the policy is not held beneath itself */
 };
 
 /* These return NULL where the report gained an error. The caller owns the result. */

@@ -1,0 +1,346 @@
+/* The ceiling's hold on what decide() does not judge: secrets, providers, files and processes. What
+ * a policy leaves unsaid it takes from the ceiling; what it asks beyond the ceiling is an error. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "config/validate.h"
+#include "config/values.h"
+#include "policy/cover.h"
+
+struct narrowing {
+    struct policy *policy;
+    const struct policy *ceiling;
+    const struct node *root;
+    const char *file;
+    struct report *report;
+    struct origin origin; /* of the part in hand */
+};
+
+static void exceed(const struct narrowing *n, const char *key, const char *value)
+{
+    report_error(n->report, n->origin,
+                 "the ceiling does not allow `%s` under `%s`; remove it, or "
+                 "have it added to %s",
+                 value, key, n->ceiling->path);
+}
+
+static void turn_to(struct narrowing *n, const char *section, const char *key)
+{
+    n->origin = origin_of_key(n->root, n->file, section, key);
+}
+
+static bool has_nocase(const struct strings *list, struct slice text)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (slice_is_nocase(text, list->items[i]))
+            return true;
+    return false;
+}
+
+/* The ceiling's memory lasts as long as the policy's, so its lists are shared. */
+static void narrow_list(const struct narrowing *n, const char *key, struct strings *list,
+                        const struct strings *limit,
+                        bool (*covers)(const struct strings *, struct slice))
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!covers(limit, slice_of(list->items[i])))
+            exceed(n, key, list->items[i]);
+    if (list->count == 0)
+        *list = *limit;
+}
+
+static bool is_bound_within(const struct binding *limit, const struct bound_host *host)
+{
+    for (size_t i = 0; i < limit->hosts.count; i++) {
+        const struct bound_host *bound = &limit->hosts.items[i];
+        if (bound->port == host->port && host_covers(bound->host, host->host) &&
+            (bound->allows_cleartext || !host->allows_cleartext))
+            return true;
+    }
+    return false;
+}
+
+static bool is_same_text(const char *a, const char *b)
+{
+    return slice_equal(slice_of(a), slice_of(b));
+}
+
+static bool names_within(const struct strings *limit, struct slice name)
+{
+    return limit->count == 0 || names_match(limit, name);
+}
+
+static void narrow_signing(const struct narrowing *n, struct binding *binding,
+                           const struct binding *limit)
+{
+    if (!binding->aws) {
+        binding->aws = limit->aws;
+    } else if (!limit->aws) {
+        exceed(n, binding->name, "sign");
+    } else {
+        binding->aws->access_key_id = limit->aws->access_key_id;
+        binding->aws->secret_access_key = limit->aws->secret_access_key;
+        binding->aws->session_token = limit->aws->session_token;
+        narrow_list(n, "services", &binding->aws->services, &limit->aws->services, names_within);
+        narrow_list(n, "regions", &binding->aws->regions, &limit->aws->regions, names_within);
+    }
+}
+
+static void narrow_binding(const struct narrowing *n, struct binding *binding,
+                           const struct binding *limit)
+{
+    binding->from = limit->from;
+    narrow_signing(n, binding, limit);
+    for (size_t i = 0; i < binding->hosts.count; i++)
+        if (!is_bound_within(limit, &binding->hosts.items[i]))
+            exceed(n, binding->name, binding->hosts.items[i].host);
+    if (binding->hosts.count == 0)
+        binding->hosts = limit->hosts;
+    narrow_list(n, "methods", &binding->methods, &limit->methods, methods_allow);
+    narrow_list(n, "paths", &binding->paths, &limit->paths, paths_cover);
+    narrow_list(n, "in_headers", &binding->in_headers, &limit->in_headers, has_nocase);
+    narrow_list(n, "in_query", &binding->in_query, &limit->in_query, strings_contain);
+    narrow_list(n, "in_form", &binding->in_form, &limit->in_form, strings_contain);
+    narrow_list(n, "in_path", &binding->in_path, &limit->in_path, strings_contain);
+    if (binding->add != ADD_NONE &&
+        (binding->add != limit->add || !is_same_text(binding->add_argument, limit->add_argument)))
+        exceed(n, binding->name, "add");
+    if (binding->allows_foreign && !limit->allows_foreign)
+        exceed(n, binding->name, "foreign: allow");
+    if (binding->allows_ranges && !limit->allows_ranges)
+        exceed(n, binding->name, "ranges: allow");
+    const struct node *written = node_get(node_get(n->root, "secrets"), binding->name);
+    if (!node_get_text(written, "foreign"))
+        binding->allows_foreign = limit->allows_foreign;
+    if (!node_get_text(written, "ranges"))
+        binding->allows_ranges = limit->allows_ranges;
+    binding->add = limit->add;
+    binding->add_argument = limit->add_argument;
+    binding->placeholder = binding->placeholder ? binding->placeholder : limit->placeholder;
+}
+
+static void narrow_secrets(struct narrowing *n)
+{
+    for (size_t i = 0; i < n->policy->secrets.count; i++) {
+        struct binding *binding = &n->policy->secrets.items[i];
+        const struct binding *limit = policy_binding(n->ceiling, slice_of(binding->name));
+        n->origin = binding->origin;
+        if (limit)
+            narrow_binding(n, binding, limit);
+        else
+            exceed(n, "secrets", binding->name);
+    }
+}
+
+static bool has_provider(const struct policy *ceiling, const struct provider *provider,
+                         bool with_secret)
+{
+    for (size_t i = 0; i < ceiling->inference.providers.count; i++) {
+        const struct provider *own = &ceiling->inference.providers.items[i];
+        if (own->api == provider->api && own->port == provider->port &&
+            own->uses_tls == provider->uses_tls && is_same_text(own->host, provider->host) &&
+            is_same_text(own->base_path, provider->base_path) &&
+            (!with_secret || is_same_text(own->secret, provider->secret)))
+            return true;
+    }
+    return false;
+}
+
+/* A provider binds its secret, so it could send one anywhere. Models, budgets and the rest are held
+ * to each policy of the chain as calls are made. */
+static void check_providers(struct narrowing *n)
+{
+    for (size_t i = 0; i < n->policy->inference.providers.count; i++) {
+        const struct provider *provider = &n->policy->inference.providers.items[i];
+        const struct binding *limit = policy_binding(n->ceiling, slice_of(provider->secret));
+        struct bound_host host = {provider->host, provider->port, !provider->uses_tls};
+        n->origin = provider->origin;
+        if (n->ceiling->inference.is_stated && !has_provider(n->ceiling, provider, false))
+            exceed(n, "providers", provider->url);
+        else if (limit && !has_provider(n->ceiling, provider, true) &&
+                 (!is_bound_within(limit, &host) || limit->methods.count || limit->paths.count))
+            exceed(n, provider->secret, provider->url);
+    }
+}
+
+/* Where a path leads on the host, through every symlink that is there now; NULL if unclear. */
+static const char *resolve(struct arena *arena, const char *path)
+{
+    const char *home = getenv("HOME"), *missing = "";
+    if (path[0] == '~' && (!home || (path[1] && path[1] != '/')))
+        return NULL;
+    char *existing = path[0] == '~' ? arena_format(arena, "%s%s", home, path + 1)
+                                    : arena_format(arena, "%s%s", path[0] == '/' ? "" : "./", path);
+    for (;;) {
+        SCOPED(text_free) char *real = realpath(existing[0] ? existing : "/", NULL);
+        if (real)
+            return arena_format(arena, "%s%s", missing[0] && !real[1] ? "" : real, missing);
+        char *slash = strrchr(existing, '/'), target;
+        if (!slash || strcmp(slash, "/..") == 0 || readlink(existing, &target, 1) >= 0)
+            return NULL;
+        if (strcmp(slash, "/") != 0 && strcmp(slash, "/.") != 0)
+            missing = arena_format(arena, "%s%s", slash, missing);
+        *slash = '\0';
+    }
+}
+
+static bool lies_within(struct arena *arena, const char *path, const struct strings *folders)
+{
+    for (size_t i = 0; i < folders->count; i++) {
+        const char *folder = resolve(arena, folders->items[i]);
+        if (folder && path_is_within(path, folder))
+            return true;
+    }
+    return false;
+}
+
+/* What `run` shows anyway: the working directory, but for its .git and unless it holds the home. */
+static bool is_shown_anyway(struct arena *arena, const char *path, bool is_write)
+{
+    const char *here = resolve(arena, "."), *home = resolve(arena, "~");
+    if (!is_write && path_is_within(path, "/usr"))
+        return true;
+    if (!here || !path_is_within(path, here) || (home && path_is_within(home, here)))
+        return false;
+    return !is_write || !strstr(arena_format(arena, "%s/", path + strlen(here)), "/.git/");
+}
+
+static void check_paths(struct narrowing *n, const char *key, const struct strings *paths,
+                        bool is_write)
+{
+    const struct filesystem *limit = &n->ceiling->filesystem;
+    SCOPED(arena_free) struct arena arena = {0};
+    turn_to(n, "filesystem", key);
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = resolve(&arena, paths->items[i]);
+        bool is_granted = path && (lies_within(&arena, path, &limit->write) ||
+                                   (!is_write && lies_within(&arena, path, &limit->read)) ||
+                                   is_shown_anyway(&arena, path, is_write));
+        if (!is_granted || lies_within(&arena, path, &limit->deny))
+            exceed(n, key, paths->items[i]);
+    }
+}
+
+static void add_all(struct arena *arena, struct strings *list, const struct strings *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        if (!strings_contain(list, slice_of(more->items[i])))
+            strings_add(arena, list, more->items[i]);
+}
+
+static void impose_pairs(const struct narrowing *n, const char *key, struct pairs *pairs,
+                         const struct pairs *imposed)
+{
+    for (size_t i = 0; i < imposed->count; i++) {
+        size_t at = 0;
+        while (at < pairs->count && strcmp(pairs->items[at].name, imposed->items[i].name) != 0)
+            at++;
+        if (at == pairs->count)
+            *(struct pair *)list_extend(&n->policy->arena, pairs, sizeof *pairs->items) =
+                imposed->items[i];
+        else if (strcmp(pairs->items[at].value, imposed->items[i].value) != 0)
+            exceed(n, key, pairs->items[at].name);
+    }
+}
+
+/* A file made inside could stand in for the ceiling's scanner, or for a program that it allows. */
+static void check_made_files(struct narrowing *n)
+{
+    const struct pairs *files = &n->policy->filesystem.files;
+    SCOPED(arena_free) struct arena arena = {0};
+    turn_to(n, "filesystem", "files");
+    for (size_t i = 0; i < files->count; i++) {
+        const char *name = files->items[i].name, *path = resolve(&arena, name);
+        bool is_fresh =
+            (slice_starts(slice_of(name), "~/") || slice_starts(slice_of(name), "/tmp/")) &&
+            !strstr(name, "..");
+        if (!is_fresh && !(path && (is_shown_anyway(&arena, path, true) ||
+                                    lies_within(&arena, path, &n->ceiling->filesystem.write))))
+            exceed(n, "files", name);
+    }
+}
+
+static void narrow_filesystem(struct narrowing *n)
+{
+    struct filesystem *filesystem = &n->policy->filesystem;
+    check_paths(n, "read", &filesystem->read, false);
+    check_paths(n, "write", &filesystem->write, true);
+    check_made_files(n);
+    impose_pairs(n, "files", &filesystem->files, &n->ceiling->filesystem.files);
+    add_all(&n->policy->arena, &filesystem->deny, &n->ceiling->filesystem.deny);
+}
+
+/* 0 is no limit. */
+static uint64_t lower(uint64_t a, uint64_t b)
+{
+    return !a || (b && b < a) ? b : a;
+}
+
+static void narrow_limits(struct process_limits *limits, const struct process_limits *ceiling)
+{
+    limits->memory = lower(limits->memory, ceiling->memory);
+    limits->processes = lower(limits->processes, ceiling->processes);
+    limits->file_size = lower(limits->file_size, ceiling->file_size);
+    limits->cpu_thousandths = lower(limits->cpu_thousandths, ceiling->cpu_thousandths);
+    limits->time_ms = (int64_t)lower((uint64_t)limits->time_ms, (uint64_t)ceiling->time_ms);
+}
+
+static void impose_text(struct narrowing *n, const char *key, const char **text,
+                        const char *imposed)
+{
+    turn_to(n, "process", key);
+    if (*text && !is_same_text(*text, imposed))
+        exceed(n, key, *text);
+    *text = imposed;
+}
+
+static void narrow_preflight(struct narrowing *n, struct strings *own,
+                             const struct strings *imposed)
+{
+    bool is_same = own->count == imposed->count;
+    for (size_t i = 0; is_same && i < own->count; i++)
+        is_same = strcmp(own->items[i], imposed->items[i]) == 0;
+    turn_to(n, "process", "preflight");
+    if (own->count && imposed->count && !is_same)
+        exceed(n, "preflight", own->items[0]);
+    *own = imposed->count ? *imposed : *own;
+}
+
+static void narrow_process(struct narrowing *n)
+{
+    struct process *process = &n->policy->process;
+    const struct process *limit = &n->ceiling->process;
+    add_all(&n->policy->arena, &process->deny, &limit->deny);
+    turn_to(n, "process", "allow");
+    for (size_t i = 0; limit->allow.is_stated && i < process->allow.names.count; i++)
+        if (!strings_contain(&limit->allow.names, slice_of(process->allow.names.items[i])))
+            exceed(n, "allow", process->allow.names.items[i]);
+    process->allow = process->allow.is_stated ? process->allow : limit->allow;
+    turn_to(n, "process", "env");
+    for (size_t i = 0; i < process->env_pass.count; i++)
+        if (!strings_contain(&limit->env_pass, slice_of(process->env_pass.items[i])))
+            exceed(n, "pass", process->env_pass.items[i]);
+    impose_pairs(n, "set", &process->env_set, &limit->env_set);
+    narrow_limits(&process->limits, &limit->limits);
+    narrow_preflight(n, &process->preflight, &limit->preflight);
+    /* Another user may own host files, and an image has the host's engine fetch or open it. */
+    if (limit->user || !is_same_text(process->user, "nobody"))
+        impose_text(n, "user", &process->user, limit->user);
+    impose_text(n, "image", &process->image, limit->image);
+    turn_to(n, "process", "runtime");
+    if (process->runtime == RUNTIME_RUNC && limit->runtime != RUNTIME_RUNC)
+        exceed(n, "runtime", "runc");
+    process->runtime = process->runtime == RUNTIME_AUTO ? limit->runtime : process->runtime;
+}
+
+void ceiling_apply(struct policy *policy, const struct node *root, const char *file,
+                   struct report *report)
+{
+    struct narrowing n = {policy, policy->ceiling, root, file, report, {.file = file}};
+    narrow_secrets(&n);
+    check_providers(&n);
+    narrow_filesystem(&n);
+    narrow_process(&n);
+}

@@ -1,0 +1,169 @@
+#include "config/load.h"
+
+#include <errno.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/encoding.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "config/flags.h"
+#include "config/presets.h"
+#include "config/validate.h"
+#include "policy/index.h"
+
+/* A file on its way to a struct. */
+struct document {
+    struct arena nodes;
+    const struct node *root;
+    const char *path, *sha256;
+    struct reader reader;
+};
+
+static void document_free(struct document *document)
+{
+    arena_free(&document->nodes);
+}
+
+static const char *hash_text(struct arena *arena, struct slice bytes)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    SCOPED(buf_free) struct buf hex = {0};
+    if (!SHA256((const unsigned char *)(bytes.len ? bytes.ptr : ""), bytes.len, digest))
+        die("OpenSSL cannot compute SHA-256");
+    hex_encode(&hex, slice_make(digest, sizeof digest));
+    return arena_text(arena, buf_slice(&hex));
+}
+
+/* Symlinks stay as they are, so that a ConfigMap's path still holds after its next swap. */
+static const char *make_absolute(struct arena *arena, const char *path)
+{
+    SCOPED(text_free) char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    struct slice rest = slice_of(path);
+    if (!here)
+        return arena_text(arena, rest);
+    slice_skip(&rest, "./");
+    return arena_format(arena, "%s/%s", strcmp(here, "/") == 0 ? "" : here, rest.ptr);
+}
+
+/* A file that is empty may be half saved, so it is never taken for a policy. */
+static bool document_open(struct document *document, const char *path, struct slice text,
+                          struct arena *arena, struct report *report)
+{
+    SCOPED(buf_free) struct buf bytes = {0};
+    if (path && !config_file_read(path, &bytes, report))
+        return false;
+    text = path ? buf_slice(&bytes) : text;
+    document->path = path ? make_absolute(arena, path) : NULL;
+    document->sha256 = hash_text(arena, text);
+    SCOPED(text_free) char *folder = path ? path_parent(document->path) : getcwd(NULL, 0);
+    document->reader = (struct reader){
+        .arena = arena,
+        .report = report,
+        .file = path ? arena_text(arena, slice_of(path)) : "policy",
+        .folder = arena_text(arena, slice_of(folder ? folder : "/")),
+    };
+    document->root = node_parse(text, document->reader.file, &document->nodes, report);
+    if (path && document->root && document->root->kind == NODE_NULL)
+        return reject(&document->reader, document->root,
+                      "the file is empty; write at least `version: 1`");
+    return document->root != NULL;
+}
+
+static bool is_policy(struct document *document)
+{
+    const struct node *root = document->root;
+    if (node_get(root, "network_policies") || node_get(root, "allowed_hosts") ||
+        node_get(node_get(root, "network"), "allowed_hosts"))
+        return reject(&document->reader, root,
+                      "this is another tool's policy; convert it with `postern import`");
+    if (node_get(root, "sandboxes"))
+        return reject(&document->reader, root,
+                      "`sandboxes` makes this a gateway file; give a sandbox's policy here");
+    return true;
+}
+
+static void read_policy(struct policy *policy, const struct policy_request *request,
+                        struct report *report)
+{
+    SCOPED(document_free) struct document document = {0};
+    if (!document_open(&document, request->path, request->text, &policy->arena, report) ||
+        !is_policy(&document))
+        return;
+    struct reader *reader = &document.reader;
+    const struct node *root = document.root;
+    reader->trust = policy->ceiling        ? TRUST_UNDER_CEILING
+                    : request->is_from_api ? TRUST_API
+                                           : TRUST_FULL;
+    policy->path = document.path;
+    policy->sha256 = document.sha256;
+    if (root->kind != NODE_NULL)
+        read_value(reader, &policy_type, root, policy);
+    presets_expand(policy, origin_of_key(root, reader->file, "network", "presets"), report);
+    policy_apply_flags(*reader, policy, request);
+    policy_index(policy);
+    if (policy->ceiling)
+        ceiling_apply(policy, root, reader->file, report);
+    policy_validate(policy, root, reader->file, report);
+}
+
+/* Puts a policy beneath the chain. */
+static bool extend_chain(struct policy **chain, const struct policy_request *request,
+                         struct report *report)
+{
+    size_t errors = report->error_count;
+    struct policy *policy = policy_new();
+    policy->ceiling = *chain;
+    *chain = policy;
+    read_policy(policy, request, report);
+    return report->error_count == errors;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+/* One that cannot be seen or read must stop the load rather than be passed over. */
+static bool has_system_ceiling(void)
+{
+    struct stat status;
+    return lstat(SYSTEM_CEILING, &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
+}
+
+struct policy *policy_load(const struct policy_request *request, struct report *report)
+{
+    struct policy *chain = NULL;
+    const char *ceilings[] = {has_system_ceiling() ? SYSTEM_CEILING : NULL, request->ceiling};
+    if (is_same_file(ceilings[0], ceilings[1]))
+        ceilings[1] = NULL;
+    bool is_valid = true;
+    for (size_t i = 0; i < COUNT(ceilings) && is_valid; i++) {
+        bool is_itself = request->is_checking && is_same_file(ceilings[i], request->path);
+        if (ceilings[i] && !is_itself)
+            is_valid = extend_chain(&chain, &(struct policy_request){.path = ceilings[i]}, report);
+    }
+    if (!is_valid || !extend_chain(&chain, request, report))
+        policy_free(&chain);
+    return chain;
+}
+
+struct gateway *gateway_load(const char *path, struct report *report)
+{
+    size_t errors = report->error_count;
+    struct gateway *gateway = gateway_new();
+    SCOPED(document_free) struct document document = {0};
+    if (document_open(&document, path, (struct slice){0}, &gateway->arena, report)) {
+        gateway->path = document.path;
+        gateway->sha256 = document.sha256;
+        read_value(&document.reader, &gateway_type, document.root, gateway);
+        gateway_validate(gateway, report);
+    }
+    if (report->error_count != errors)
+        gateway_free(&gateway);
+    return gateway;
+}

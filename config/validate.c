@@ -1,0 +1,263 @@
+#include "config/validate.h"
+
+#include "config/values.h"
+#include "policy/glob.h"
+
+struct origin origin_of_key(const struct node *root, const char *file, const char *section,
+                            const char *key)
+{
+    const struct node *node = node_get(node_get(root, section), key);
+    return node ? (struct origin){file, node->line, node->column} : (struct origin){.file = file};
+}
+
+static bool hosts_overlap(const char *a, const char *b)
+{
+    if (!strchr(a, '*'))
+        return host_matches(b, slice_of(a));
+    return strchr(b, '*') ? globs_overlap(slice_of(a), slice_of(b), '.')
+                          : host_matches(a, slice_of(b));
+}
+
+static bool ports_overlap(const struct rule *rule, const struct rule *other)
+{
+    for (size_t i = 0; i < rule->ports.count; i++)
+        if (rule_has_port(other, rule->ports.items[i]))
+            return true;
+    return false;
+}
+
+#define OPAQUE "this rule's traffic is not inspected, so "
+
+static void check_opaque(const struct policy *policy, const struct rule *rule,
+                         struct report *report)
+{
+    for (size_t i = 0; i < policy->secrets.count; i++) {
+        const struct binding *binding = &policy->secrets.items[i];
+        for (size_t j = 0; j < binding->hosts.count; j++)
+            if (rule_has_port(rule, binding->hosts.items[j].port) &&
+                hosts_overlap(rule->host, binding->hosts.items[j].host))
+                report_error(report, rule->origin,
+                             OPAQUE "the secret %s could not be sent to %s; "
+                                    "remove `protocol`, or keep the two apart",
+                             binding->name, binding->hosts.items[j].host);
+    }
+    for (size_t i = 0; i < policy->inference.providers.count; i++) {
+        const struct provider *provider = &policy->inference.providers.items[i];
+        if (rule_has_port(rule, provider->port) && hosts_overlap(rule->host, provider->host))
+            report_error(report, rule->origin,
+                         OPAQUE "calls to the provider `%s` could not be "
+                                "checked; remove `protocol`, or keep the two apart",
+                         provider->name);
+    }
+    for (size_t i = 0; i < policy->network.deny.count; i++) {
+        const struct rule *deny = &policy->network.deny.items[i];
+        if (rule_judges_requests(deny) && ports_overlap(rule, deny) &&
+            hosts_overlap(rule->host, deny->host))
+            report_error(report, rule->origin,
+                         OPAQUE "the deny on line %u could not be applied; "
+                                "remove `protocol`, or keep the two apart",
+                         deny->origin.line);
+    }
+}
+
+/* Azure serves OpenAI's bodies, so a call can pass between those two. */
+static enum api family(enum api api)
+{
+    return api == API_AZURE ? API_OPENAI : api;
+}
+
+static void check_route(const struct policy *policy, const struct node *providers,
+                        const struct route *route, struct report *report)
+{
+    const struct provider *first = policy_provider(policy, slice_of(route->first.to));
+    for (size_t i = 0; i <= route->fallback.count; i++) {
+        const char *name = i ? route->fallback.items[i - 1].to : route->first.to;
+        const struct provider *provider = policy_provider(policy, slice_of(name));
+        if (!provider && !node_get(providers, name))
+            report_error(report, route->origin,
+                         "there is no provider `%s`; add it under `providers`", name);
+        if (provider && first && family(provider->api) != family(first->api))
+            report_error(report, route->origin,
+                         "`%s` speaks the %s API and `%s` the %s API, and "
+                         "postern does not translate between APIs; use providers of one API",
+                         first->name, api_spelling(first->api), name, api_spelling(provider->api));
+    }
+}
+
+/* A route that takes only models of one API's provider, and sends them to another API. */
+static void check_route_source(const struct policy *policy, const struct route *route,
+                               struct report *report)
+{
+    const struct provider *target = policy_provider(policy, slice_of(route->first.to));
+    const struct provider *source = NULL;
+    for (size_t i = 0; target && i < policy->inference.providers.count; i++) {
+        const struct provider *provider = &policy->inference.providers.items[i];
+        for (size_t j = 0; j < provider->models.count; j++) {
+            const char *listed = provider->models.items[j];
+            if (listed[0] == '*' || !name_matches(listed, slice_of(route->model)))
+                continue;
+            if (family(provider->api) == family(target->api))
+                return;
+            source = provider;
+        }
+    }
+    if (source)
+        report_error(report, route->origin,
+                     "`%s` is a model of `%s`, which speaks the %s API, but "
+                     "`%s` speaks the %s API, and postern does not translate between APIs; route "
+                     "it to a provider of its own API, or list it in the models of `%s`",
+                     route->model, source->name, api_spelling(source->api), target->name,
+                     api_spelling(target->api), target->name);
+}
+
+static void check_inference(const struct policy *policy, const struct node *root,
+                            struct report *report)
+{
+    for (size_t i = 0; i < policy->inference.providers.count; i++) {
+        const struct provider *provider = &policy->inference.providers.items[i];
+        const struct binding *binding = policy_binding(policy, slice_of(provider->secret));
+        /* The name is not repeated: it may be the key itself. */
+        if (provider->secret && !binding && !node_get(node_get(root, "secrets"), provider->secret))
+            report_error(report, provider->origin,
+                         "the `secret` of `%s` is not under `secrets`; "
+                         "add its name there, as in NAME: {}",
+                         provider->name);
+        if (binding && binding->aws && provider->api != API_BEDROCK)
+            report_error(report, provider->origin,
+                         "%s signs for AWS, which only the bedrock API "
+                         "takes; give `%s` a key of its own",
+                         binding->name, provider->name);
+    }
+    const struct node *providers = node_get(node_get(root, "inference"), "providers");
+    for (size_t i = 0; i < policy->inference.routes.count; i++) {
+        check_route(policy, providers, &policy->inference.routes.items[i], report);
+        check_route_source(policy, &policy->inference.routes.items[i], report);
+    }
+}
+
+static bool source_reads(const struct source *source, const char *variable)
+{
+    if (source->kind == SOURCE_ENV || source->kind == SOURCE_DEFAULT)
+        return strcmp(source->name, variable) == 0;
+    for (size_t i = 0; i < source->settings.count; i++)
+        if (source->settings.items[i].reference &&
+            source_reads(source->settings.items[i].reference, variable))
+            return true;
+    return source->kind == SOURCE_AWS_SECRETS_MANAGER &&
+           (strcmp(variable, "AWS_SECRET_ACCESS_KEY") == 0 ||
+            strcmp(variable, "AWS_SESSION_TOKEN") == 0);
+}
+
+static bool binding_reads(const struct binding *binding, const char *variable)
+{
+    const struct aws_signing *aws = binding->aws;
+    return source_reads(&binding->from, variable) ||
+           (aws && (source_reads(&aws->access_key_id, variable) ||
+                    source_reads(&aws->secret_access_key, variable) ||
+                    source_reads(&aws->session_token, variable)));
+}
+
+static bool binding_sets(const struct binding *binding, const char *variable)
+{
+    if (!binding->aws)
+        return strcmp(binding->name, variable) == 0;
+    return strcmp(variable, "AWS_ACCESS_KEY_ID") == 0 ||
+           strcmp(variable, "AWS_SECRET_ACCESS_KEY") == 0;
+}
+
+static void check_environment(const struct policy *policy, struct origin origin,
+                              struct report *report)
+{
+    const struct process *process = &policy->process;
+    for (const struct policy *layer = policy; layer; layer = layer->ceiling) {
+        for (size_t i = 0; i < layer->secrets.count; i++) {
+            const struct binding *binding = &layer->secrets.items[i];
+            for (size_t j = 0; j < process->env_pass.count; j++)
+                if (binding_reads(binding, process->env_pass.items[j]) ||
+                    binding_sets(binding, process->env_pass.items[j]))
+                    report_error(report, origin,
+                                 "passing %s would hand the sandbox the secret %s; "
+                                 "remove it from `pass`, as the sandbox gets a placeholder",
+                                 process->env_pass.items[j], binding->name);
+            for (size_t j = 0; layer == policy && j < process->env_set.count; j++)
+                if (binding_sets(binding, process->env_set.items[j].name))
+                    report_error(report, origin,
+                                 "%s holds the placeholder of a secret; remove it "
+                                 "from `set`",
+                                 process->env_set.items[j].name);
+        }
+    }
+}
+
+static bool is_reserved(const char *name)
+{
+    static const char *const reserved[] = {"PATH",        "HOME",     "HTTP_PROXY",
+                                           "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE"};
+    for (size_t i = 0; i < COUNT(reserved); i++)
+        if (slice_is_nocase(slice_of(name), reserved[i]))
+            return true;
+    return false;
+}
+
+static void check_secrets(const struct policy *policy, struct report *report)
+{
+    const struct binding *signer = NULL;
+    for (size_t i = 0; i < policy->secrets.count; i++) {
+        const struct binding *binding = &policy->secrets.items[i];
+        if (is_reserved(binding->name))
+            report_error(report, binding->origin,
+                         "postern sets %s itself; name the secret "
+                         "otherwise",
+                         binding->name);
+        if (signer && binding->aws)
+            report_error(report, binding->origin,
+                         "%s and %s would both set AWS_ACCESS_KEY_ID; keep "
+                         "one",
+                         signer->name, binding->name);
+        signer = binding->aws ? binding : signer;
+    }
+}
+
+void policy_validate(const struct policy *policy, const struct node *root, const char *file,
+                     struct report *report)
+{
+    for (size_t i = 0; i < policy->network.allow.count; i++)
+        if (policy->network.allow.items[i].protocol != PROTOCOL_HTTP)
+            check_opaque(policy, &policy->network.allow.items[i], report);
+    check_secrets(policy, report);
+    check_inference(policy, root, report);
+    check_environment(policy, origin_of_key(root, file, "process", "env"), report);
+}
+
+static bool is_unspecified(const struct address *address)
+{
+    return address_equal(address, &(struct address){.version = address->version});
+}
+
+static bool listeners_clash(const struct listen_address *a, const struct listen_address *b)
+{
+    if (a->unix_path || b->unix_path)
+        return a->unix_path && b->unix_path && strcmp(a->unix_path, b->unix_path) == 0;
+    const struct address *first = &a->endpoint.address, *second = &b->endpoint.address;
+    return a->endpoint.port && a->endpoint.port == b->endpoint.port &&
+           first->version == second->version &&
+           (address_equal(first, second) || is_unspecified(first) || is_unspecified(second));
+}
+
+void gateway_validate(const struct gateway *gateway, struct report *report)
+{
+    for (size_t i = 0; i < gateway->sandboxes.count; i++) {
+        const struct sandbox_config *sandbox = &gateway->sandboxes.items[i];
+        for (size_t j = 0; j < i; j++)
+            if (listeners_clash(&sandbox->listen, &gateway->sandboxes.items[j].listen))
+                report_error(report, sandbox->origin,
+                             "`%s` listens where `%s` does, and a listener "
+                             "is a sandbox's identity; give each its own",
+                             sandbox->name, gateway->sandboxes.items[j].name);
+        if (gateway->admin.is_stated && listeners_clash(&sandbox->listen, &gateway->admin.listen))
+            report_error(report, sandbox->origin,
+                         "`%s` listens where the admin server does; give "
+                         "each its own",
+                         sandbox->name);
+    }
+}
