@@ -18,7 +18,7 @@ enum {
     STREAMS_PER_CONNECTION_SLOT = 4,
 };
 
-static struct call *call_of(const struct http2 *http2, int32_t id)
+static struct h2_call *call_of(const struct http2 *http2, int32_t id)
 {
     return id ? nghttp2_session_get_stream_user_data(http2->session, id) : NULL;
 }
@@ -65,10 +65,10 @@ static int on_block_start(nghttp2_session *session, const nghttp2_frame *frame, 
     struct http2 *http2 = context;
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
-    struct call *call = call_new(http2, frame->hd.stream_id);
+    struct h2_call *call = h2_call_new(http2, frame->hd.stream_id);
     if (nghttp2_session_set_stream_user_data(session, call->id, call) == 0)
         return 0;
-    call_free(call);
+    h2_call_free(call);
     return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
@@ -77,9 +77,9 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const 
                     void *context)
 {
     (void)session, (void)flags;
-    struct call *call = call_of(context, frame->hd.stream_id);
+    struct h2_call *call = call_of(context, frame->hd.stream_id);
     if (!call ||
-        call_take_field(call, slice_make(name, name_length), slice_make(value, value_length)))
+        h2_call_take_field(call, slice_make(name, name_length), slice_make(value, value_length)))
         return 0;
     calm(context, "an HTTP/2 head is many times longer than limits.head_size");
     return NGHTTP2_ERR_CALLBACK_FAILURE;
@@ -90,9 +90,9 @@ static int on_invalid_field(nghttp2_session *session, const nghttp2_frame *frame
                             const uint8_t *name, size_t name_length, const uint8_t *value,
                             size_t value_length, uint8_t flags, void *context)
 {
-    struct call *call = call_of(context, frame->hd.stream_id);
+    struct h2_call *call = call_of(context, frame->hd.stream_id);
     if (call)
-        call_fault(call, 400, "a header field holds a character that is not allowed there");
+        h2_call_fault(call, 400, "a header field holds a character that is not allowed there");
     return on_field(session, frame, name, name_length, value, value_length, flags, context);
 }
 
@@ -100,9 +100,9 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
                             void *context)
 {
     (void)session, (void)error;
-    struct call *call = call_of(context, frame->hd.stream_id);
+    struct h2_call *call = call_of(context, frame->hd.stream_id);
     if (call && frame->hd.type == NGHTTP2_HEADERS)
-        call_report(call, "the request breaks HTTP/2's rules for header fields");
+        h2_call_report(call, "the request breaks HTTP/2's rules for header fields");
     if (!call)
         charge_reset(context);
     return 0;
@@ -118,18 +118,18 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 {
     (void)session;
     struct http2 *http2 = context;
-    struct call *call = call_of(http2, frame->hd.stream_id);
+    struct h2_call *call = call_of(http2, frame->hd.stream_id);
     if (!call || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
     call->has_request_ended = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     if (!call->is_begun && !has_room_for_call()) {
         call->is_begun = true;
-        call_reset(call, NGHTTP2_REFUSED_STREAM);
+        h2_call_reset(call, NGHTTP2_REFUSED_STREAM);
     } else if (!call->is_begun) {
-        call_begin(call, !call->has_request_ended);
+        h2_call_begin(call, !call->has_request_ended);
         http2->connection->has_served = true;
     }
-    call_send_request(call);
+    h2_call_send_request(call);
     return 0;
 }
 
@@ -138,9 +138,9 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
                    size_t length, void *context)
 {
     (void)flags;
-    struct call *call = call_of(context, id);
+    struct h2_call *call = call_of(context, id);
     if (call)
-        call_take_data(call, slice_make(data, length));
+        h2_call_take_data(call, slice_make(data, length));
     return nghttp2_session_consume_connection(session, length) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
@@ -149,9 +149,9 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     (void)session;
     bool ends = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
                 frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
-    struct call *call = ends ? call_of(context, frame->hd.stream_id) : NULL;
+    struct h2_call *call = ends ? call_of(context, frame->hd.stream_id) : NULL;
     if (call && !call->has_request_ended)
-        call_reset(call, NGHTTP2_NO_ERROR); /* the rest of the request is not wanted */
+        h2_call_reset(call, NGHTTP2_NO_ERROR); /* the rest of the request is not wanted */
     else if (call && call->exchange.has_sent_end)
         exchange_forget(&call->exchange); /* a reply with no body, whose END is on its way */
     return 0;
@@ -162,21 +162,21 @@ static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *fram
                              void *context)
 {
     (void)session;
-    struct call *call = call_of(context, frame->hd.stream_id);
+    struct h2_call *call = call_of(context, frame->hd.stream_id);
     if (call && frame->hd.type == NGHTTP2_HEADERS && error == NGHTTP2_ERR_FRAME_SIZE_ERROR)
-        call_reset(call, NGHTTP2_INTERNAL_ERROR);
+        h2_call_reset(call, NGHTTP2_INTERNAL_ERROR);
     return 0;
 }
 
 static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t error, void *context)
 {
     (void)session, (void)error;
-    struct call *call = call_of(context, id);
+    struct h2_call *call = call_of(context, id);
     if (!call)
         return 0;
     if (!call->has_reply_ended && !call->is_cut)
         charge_reset(context);
-    call_free(call);
+    h2_call_free(call);
     return 0;
 }
 
@@ -196,7 +196,7 @@ static int write_data(nghttp2_session *session, nghttp2_frame *frame, const uint
 {
     (void)session, (void)frame;
     struct stream *stream = ((struct http2 *)context)->connection->stream;
-    call_write_data(source->ptr, slice_make(header, FRAME_HEADER_SIZE), length);
+    h2_call_write_data(source->ptr, slice_make(header, FRAME_HEADER_SIZE), length);
     return stream_backlog(stream) >= OUTPUT_LIMIT ? NGHTTP2_ERR_PAUSE : 0;
 }
 
@@ -280,7 +280,7 @@ static void release(struct connection *connection)
     struct http2 *http2 = connection->http2;
     nghttp2_session_del(http2->session);
     for (struct list *node; (node = list_take_first(&http2->calls));)
-        call_free(CONTAINER_OF(node, struct call, node));
+        h2_call_free(CONTAINER_OF(node, struct h2_call, node));
     free(http2);
 }
 

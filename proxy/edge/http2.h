@@ -15,7 +15,7 @@ struct http2 {
 };
 
 /* One stream: a request and its reply. */
-struct call {
+struct h2_call {
     struct list node;
     struct http2 *http2;
     struct exchange exchange;
@@ -37,26 +37,26 @@ struct call {
     bool has_final_head, has_reply_ended, is_cut, is_deferred;
 };
 
-struct call *call_new(struct http2 *http2, int32_t id);
+struct h2_call *h2_call_new(struct http2 *http2, int32_t id);
 /* Aborts its exchange, if that is still open. */
-void call_free(struct call *call);
+void h2_call_free(struct h2_call *call);
 /* These two borrow a buffer, and give it back once it is empty. */
-void call_queue(struct buf *queue, struct slice data);
-void call_dequeue(struct buf *queue, size_t count);
-void call_reset(struct call *call, uint32_t error_code);
+void h2_call_queue(struct buf *queue, struct slice data);
+void h2_call_dequeue(struct buf *queue, size_t count);
+void h2_call_reset(struct h2_call *call, uint32_t error_code);
 
 /* Notes that the request will be refused. The first fault counts; `message` is static text. */
-void call_fault(struct call *call, uint16_t status, const char *message);
+void h2_call_fault(struct h2_call *call, uint16_t status, const char *message);
 /* False where the block is so far past the limit that the connection should end. */
-MUST_CHECK bool call_take_field(struct call *call, struct slice name, struct slice value);
+MUST_CHECK bool h2_call_take_field(struct h2_call *call, struct slice name, struct slice value);
 /* The head is whole: opens the exchange. */
-void call_begin(struct call *call, bool has_body);
-void call_take_data(struct call *call, struct slice data);
+void h2_call_begin(struct h2_call *call, bool has_body);
+void h2_call_take_data(struct h2_call *call, struct slice data);
 /* Sends what credit allows of the request's body, and its end once that has come. */
-void call_send_request(struct call *call);
+void h2_call_send_request(struct h2_call *call);
 /* Has a request recorded that is refused with a reset. */
-void call_report(const struct call *call, const char *message);
+void h2_call_report(const struct h2_call *call, const char *message);
 
-void call_hear(struct exchange *exchange, const struct link_event *event);
+void h2_call_hear(struct exchange *exchange, const struct link_event *event);
 /* Writes a DATA frame, whose header nghttp2 has made. */
-void call_write_data(struct call *call, struct slice frame_header, size_t length);
+void h2_call_write_data(struct h2_call *call, struct slice frame_header, size_t length);

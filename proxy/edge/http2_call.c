@@ -13,18 +13,19 @@ static struct list spare;
 static size_t spare_count;
 static struct pool queues;
 
-struct call *call_new(struct http2 *http2, int32_t id)
+struct h2_call *h2_call_new(struct http2 *http2, int32_t id)
 {
     struct list *node = list_take_first(&spare);
-    struct call *call = node ? CONTAINER_OF(node, struct call, node) : memory_new(1, sizeof *call);
+    struct h2_call *call =
+        node ? CONTAINER_OF(node, struct h2_call, node) : memory_new(1, sizeof *call);
     spare_count -= node != NULL;
-    *call = (struct call){
+    *call = (struct h2_call){
         .http2 = http2, .id = id, .arena = call->arena, .head.body_length = BODY_UNKNOWN};
     list_append(&http2->calls, &call->node);
     return call;
 }
 
-void call_free(struct call *call)
+void h2_call_free(struct h2_call *call)
 {
     exchange_abort(&call->exchange);
     list_remove(&call->node);
@@ -40,7 +41,7 @@ void call_free(struct call *call)
     }
 }
 
-void call_queue(struct buf *queue, struct slice data)
+void h2_call_queue(struct buf *queue, struct slice data)
 {
     if (data.len == 0)
         return;
@@ -48,14 +49,14 @@ void call_queue(struct buf *queue, struct slice data)
     buf_add(queue, data);
 }
 
-void call_dequeue(struct buf *queue, size_t count)
+void h2_call_dequeue(struct buf *queue, size_t count)
 {
     buf_consume(queue, count);
     if (buf_len(queue) == 0)
         pool_reclaim(&queues, queue);
 }
 
-void call_reset(struct call *call, uint32_t error_code)
+void h2_call_reset(struct h2_call *call, uint32_t error_code)
 {
     exchange_abort(&call->exchange);
     if (nghttp2_submit_rst_stream(call->http2->session, NGHTTP2_FLAG_NONE, call->id, error_code))

@@ -40,7 +40,7 @@ static ssize_t offer_data(nghttp2_session *session, int32_t id, uint8_t *unused,
                           uint32_t *flags, nghttp2_data_source *source, void *context)
 {
     (void)unused, (void)context;
-    struct call *call = source->ptr;
+    struct h2_call *call = source->ptr;
     size_t length = size_min(room, buf_len(&call->down));
     if (length == 0 && call->is_cut)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE; /* resets the stream */
@@ -59,25 +59,25 @@ static ssize_t offer_data(nghttp2_session *session, int32_t id, uint8_t *unused,
     return (ssize_t)length;
 }
 
-void call_write_data(struct call *call, struct slice frame_header, size_t length)
+void h2_call_write_data(struct h2_call *call, struct slice frame_header, size_t length)
 {
     struct buf *out = stream_output(call->http2->connection->stream);
     buf_add(out, frame_header);
     buf_add(out, slice_head(buf_slice(&call->down), length));
-    call_dequeue(&call->down, length);
+    h2_call_dequeue(&call->down, length);
     call->exchange.owed += length;
     exchange_repay(&call->exchange);
 }
 
 /* gRPC reports an early failure in a head that must end the stream by itself. */
-static bool has_body(const struct call *call, const struct head *head)
+static bool has_body(const struct h2_call *call, const struct head *head)
 {
     return !call->asked_head && http_status_has_body(head->status) &&
            head->body_length != BODY_NONE &&
            !(head->body_length == 0 && fields_find(&head->fields, "grpc-status"));
 }
 
-static bool submit_head(struct call *call, const struct head *head)
+static bool submit_head(struct h2_call *call, const struct head *head)
 {
     nghttp2_session *session = call->http2->session;
     nghttp2_nv *pairs = pairs_of(&head->fields, 1);
@@ -99,7 +99,7 @@ static bool submit_head(struct call *call, const struct head *head)
                                    call->has_reply_ended ? NULL : &body) == 0;
 }
 
-static void keep_trailers(struct call *call, const struct fields *trailers)
+static void keep_trailers(struct h2_call *call, const struct fields *trailers)
 {
     for (size_t i = 0; i < trailers->count; i++)
         fields_add(&call->arena, &call->reply_trailers,
@@ -108,14 +108,14 @@ static void keep_trailers(struct call *call, const struct fields *trailers)
 }
 
 /* False where the stream must be reset. */
-static bool take_event(struct call *call, const struct link_event *event)
+static bool take_event(struct h2_call *call, const struct link_event *event)
 {
     switch (event->type) {
     case LINK_HEAD:
         return submit_head(call, &event->head);
     case LINK_DATA:
         if (!call->has_reply_ended)
-            call_queue(&call->down, event->data);
+            h2_call_queue(&call->down, event->data);
         return true;
     case LINK_TRAILERS:
         keep_trailers(call, &event->head.fields);
@@ -124,7 +124,7 @@ static bool take_event(struct call *call, const struct link_event *event)
         call->has_reply_ended = true;
         return call->has_final_head;
     case LINK_CREDIT:
-        call_send_request(call);
+        h2_call_send_request(call);
         return nghttp2_session_consume_stream(call->http2->session, call->id, event->credit) == 0;
     default:
         call->is_cut = true;
@@ -132,15 +132,15 @@ static bool take_event(struct call *call, const struct link_event *event)
     }
 }
 
-void call_hear(struct exchange *exchange, const struct link_event *event)
+void h2_call_hear(struct exchange *exchange, const struct link_event *event)
 {
-    struct call *call = CONTAINER_OF(exchange, struct call, exchange);
+    struct h2_call *call = CONTAINER_OF(exchange, struct h2_call, exchange);
     bool is_well = take_event(call, event);
     if (is_well && call->is_deferred) {
         call->is_deferred = false;
         is_well = nghttp2_session_resume_data(call->http2->session, call->id) == 0;
     }
     if (!is_well)
-        call_reset(call, NGHTTP2_INTERNAL_ERROR);
+        h2_call_reset(call, NGHTTP2_INTERNAL_ERROR);
     connection_wake(call->http2->connection);
 }

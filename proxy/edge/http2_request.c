@@ -10,7 +10,7 @@ enum {
     HOPELESS_FACTOR = 4,
 };
 
-void call_fault(struct call *call, uint16_t status, const char *message)
+void h2_call_fault(struct h2_call *call, uint16_t status, const char *message)
 {
     if (call->fault)
         return;
@@ -18,22 +18,22 @@ void call_fault(struct call *call, uint16_t status, const char *message)
     call->fault_status = status;
 }
 
-static void check_size(struct call *call, struct slice name, struct slice value)
+static void check_size(struct h2_call *call, struct slice name, struct slice value)
 {
     call->block_size += name.len + value.len + FIELD_OVERHEAD;
     if (slice_is(name, ":path")) {
         if (value.len > edge.limits.field_size)
-            call_fault(call, 414, "the URL is longer than limits.field_size");
+            h2_call_fault(call, 414, "the URL is longer than limits.field_size");
     } else if (name.len + value.len > edge.limits.field_size) {
-        call_fault(call, 431, "a header field is longer than limits.field_size");
+        h2_call_fault(call, 431, "a header field is longer than limits.field_size");
     }
     if (call->block_size > edge.limits.head_size)
-        call_fault(call, 431, "the header fields are longer than limits.head_size");
+        h2_call_fault(call, 431, "the header fields are longer than limits.head_size");
     if (++call->block_count > edge.limits.field_count + PSEUDO_FIELDS)
-        call_fault(call, 431, "there are more header fields than limits.field_count");
+        h2_call_fault(call, 431, "there are more header fields than limits.field_count");
 }
 
-static void take_pseudo_field(struct call *call, struct slice name, struct slice value)
+static void take_pseudo_field(struct h2_call *call, struct slice name, struct slice value)
 {
     if (slice_is(name, ":method") && http_is_token(value))
         call->head.method = value;
@@ -44,10 +44,10 @@ static void take_pseudo_field(struct call *call, struct slice name, struct slice
     else if (slice_is(name, ":scheme"))
         call->scheme = value;
     else
-        call_fault(call, 400, "the method or the path is not valid");
+        h2_call_fault(call, 400, "the method or the path is not valid");
 }
 
-static void take_head_field(struct call *call, struct slice name, struct slice value)
+static void take_head_field(struct h2_call *call, struct slice name, struct slice value)
 {
     uint64_t length = 0;
     switch (http_field_kind(name)) {
@@ -56,12 +56,12 @@ static void take_head_field(struct call *call, struct slice name, struct slice v
         break;
     case FIELD_HOST:
         if (call->host_field.len)
-            call_fault(call, 400, "Host is given more than once");
+            h2_call_fault(call, 400, "Host is given more than once");
         call->host_field = value;
         break;
     case FIELD_CONTENT_LENGTH:
         if (!slice_to_number(value, INT64_MAX, &length))
-            call_fault(call, 400, "Content-Length is not a plain number");
+            h2_call_fault(call, 400, "Content-Length is not a plain number");
         call->head.body_length = (int64_t)length;
         break;
     case FIELD_TE:
@@ -69,7 +69,7 @@ static void take_head_field(struct call *call, struct slice name, struct slice v
         break;
     case FIELD_EXPECT:
         if (!slice_is_nocase(value, "100-continue"))
-            call_fault(call, 417, "Expect may only be 100-continue");
+            h2_call_fault(call, 417, "Expect may only be 100-continue");
         call->head.expects_continue = true;
         break;
     default:
@@ -77,12 +77,12 @@ static void take_head_field(struct call *call, struct slice name, struct slice v
     }
 }
 
-bool call_take_field(struct call *call, struct slice name, struct slice value)
+bool h2_call_take_field(struct h2_call *call, struct slice name, struct slice value)
 {
     check_size(call, name, value);
     bool is_pseudo = name.len && name.ptr[0] == ':';
     if (!http_is_field_value(value) || (!is_pseudo && !http_is_token(name)))
-        call_fault(call, 400, "a header field holds a character that is not allowed there");
+        h2_call_fault(call, 400, "a header field holds a character that is not allowed there");
     if (call->fault)
         return call->block_size / HOPELESS_FACTOR <= size_max(edge.limits.head_size, 64 * KIB);
     value = arena_copy(&call->arena, value);
@@ -96,7 +96,7 @@ bool call_take_field(struct call *call, struct slice name, struct slice value)
 }
 
 /* HTTP/2 may split Cookie into several fields; everywhere else it is one. */
-static void join_cookies(struct call *call)
+static void join_cookies(struct h2_call *call)
 {
     struct fields *fields = &call->head.fields;
     if (fields_count(fields, "cookie") < 2)
@@ -111,7 +111,7 @@ static void join_cookies(struct call *call)
     fields_set(&call->arena, fields, "cookie", arena_copy(&call->arena, buf_slice(&joined)));
 }
 
-static bool bind_authority(struct call *call, struct slice text, struct refusal *refusal)
+static bool bind_authority(struct h2_call *call, struct slice text, struct refusal *refusal)
 {
     const struct connection *connection = call->http2->connection;
     struct host host;
@@ -121,14 +121,15 @@ static bool bind_authority(struct call *call, struct slice text, struct refusal 
     return connection_bind(connection, &call->head, true, refusal);
 }
 
-static bool check(struct call *call, struct refusal *refusal)
+static bool check(struct h2_call *call, struct refusal *refusal)
 {
     if (slice_is_nocase(call->head.method, "CONNECT"))
-        call_fault(call, 400, "CONNECT cannot be sent through a tunnel");
+        h2_call_fault(call, 400, "CONNECT cannot be sent through a tunnel");
     call->head.uses_tls = slice_is_nocase(call->scheme, "https");
     if (!call->head.method.len || !call->head.target.len ||
         (!call->head.uses_tls && !slice_is_nocase(call->scheme, "http")))
-        call_fault(call, 400, "a request needs a method, a path, and http or https as its scheme");
+        h2_call_fault(call, 400,
+                      "a request needs a method, a path, and http or https as its scheme");
     if (call->fault) {
         bool is_size = call->fault_status == 414 || call->fault_status == 431;
         refusal_set(refusal, is_size ? REASON_TOO_LARGE : REASON_BAD_REQUEST, "%s", call->fault);
@@ -140,7 +141,7 @@ static bool check(struct call *call, struct refusal *refusal)
            (!call->host_field.len || bind_authority(call, call->host_field, refusal));
 }
 
-static struct head head_to_record(const struct call *call)
+static struct head head_to_record(const struct h2_call *call)
 {
     struct head head = connection_head(call->http2->connection);
     head.method = call->head.method;
@@ -148,7 +149,7 @@ static struct head head_to_record(const struct call *call)
     return head;
 }
 
-void call_report(const struct call *call, const char *message)
+void h2_call_report(const struct h2_call *call, const char *message)
 {
     struct head head = head_to_record(call);
     struct refusal refusal;
@@ -156,7 +157,7 @@ void call_report(const struct call *call, const char *message)
     exchange_report(&head, &refusal);
 }
 
-void call_begin(struct call *call, bool has_body)
+void h2_call_begin(struct h2_call *call, bool has_body)
 {
     struct refusal refusal;
     call->is_begun = true;
@@ -164,7 +165,7 @@ void call_begin(struct call *call, bool has_body)
     call->is_refused = !check(call, &refusal);
     if (call->is_refused) {
         struct head head = head_to_record(call);
-        exchange_reject(&call->exchange, &head, &refusal, call_hear);
+        exchange_reject(&call->exchange, &head, &refusal, h2_call_hear);
     } else {
         if (!has_body && call->head.body_length == BODY_UNKNOWN)
             call->head.body_length = BODY_NONE;
@@ -172,7 +173,7 @@ void call_begin(struct call *call, bool has_body)
         join_cookies(call);
         struct link_event event = {
             .type = LINK_HEAD, .head = call->head, .client = call->http2->connection->client};
-        exchange_open(&call->exchange, &event, call_hear);
+        exchange_open(&call->exchange, &event, h2_call_hear);
     }
     call->head = (struct head){.body_length = call->head.body_length};
     call->authority = call->host_field = call->scheme = (struct slice){0};
@@ -180,38 +181,38 @@ void call_begin(struct call *call, bool has_body)
     arena_reset(&call->arena);
 }
 
-static bool wants_body(const struct call *call)
+static bool wants_body(const struct h2_call *call)
 {
     return exchange_is_open(&call->exchange) && !call->is_refused;
 }
 
-void call_take_data(struct call *call, struct slice data)
+void h2_call_take_data(struct h2_call *call, struct slice data)
 {
     if (!wants_body(call))
         return;
     call->received += data.len;
     if (call->head.body_length != BODY_UNKNOWN &&
         (int64_t)call->received > call->head.body_length) {
-        call_reset(call, NGHTTP2_PROTOCOL_ERROR);
+        h2_call_reset(call, NGHTTP2_PROTOCOL_ERROR);
         return;
     }
     if (buf_len(&call->up) == 0)
         data = slice_from(data, exchange_send_data(&call->exchange, data));
-    call_queue(&call->up, data);
+    h2_call_queue(&call->up, data);
 }
 
-void call_send_request(struct call *call)
+void h2_call_send_request(struct h2_call *call)
 {
     if (!wants_body(call))
         return;
-    call_dequeue(&call->up, exchange_send_data(&call->exchange, buf_slice(&call->up)));
+    h2_call_dequeue(&call->up, exchange_send_data(&call->exchange, buf_slice(&call->up)));
     if (!call->has_request_ended || buf_len(&call->up))
         return;
     if (call->head.body_length > 0 && (int64_t)call->received != call->head.body_length)
-        call_fault(call, 400, "the body is not as long as Content-Length says");
+        h2_call_fault(call, 400, "the body is not as long as Content-Length says");
     if (call->fault) {
-        call_report(call, call->fault);
-        call_reset(call, NGHTTP2_PROTOCOL_ERROR);
+        h2_call_report(call, call->fault);
+        h2_call_reset(call, NGHTTP2_PROTOCOL_ERROR);
     } else {
         exchange_send_end(&call->exchange, &call->trailers);
     }
