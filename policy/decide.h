@@ -34,7 +34,7 @@ struct facts {
 };
 
 /* The refusals from FOUND_NO_HOST to FOUND_TOOL are in order of how near a rule came. */
-enum finding {
+enum verdict_finding {
     FOUND_ALLOWED,
     FOUND_LEARNED, /* let through only because the policy is learning */
     FOUND_NO_HOST,
@@ -64,7 +64,7 @@ struct verdict {
     /* For explaining: the policy in the chain that decided, what it found, and the rule that
      * decided or came nearest (or NULL). */
     const struct policy *policy;
-    enum finding finding;
+    enum verdict_finding finding;
     const struct rule *rule;
     const char *subject; /* the ref, operation or tool at fault, from the facts; or NULL */
 };

@@ -6,7 +6,7 @@
 
 static const struct body_rule {
     enum need need;
-    enum finding finding;
+    enum verdict_finding finding;
     size_t list_at, facts_at;
     bool (*matches)(const char *pattern, struct slice name);
 } body_rules[] = {

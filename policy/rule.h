@@ -4,7 +4,7 @@
 #include "policy/decide.h"
 
 struct fit {
-    enum finding finding;
+    enum verdict_finding finding;
     unsigned needs; /* where not 0, the finding stands only for want of these facts */
     const char *subject;
 };
