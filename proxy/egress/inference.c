@@ -14,7 +14,7 @@
 
 struct inference_call {
     struct inference_setup setup;
-    struct call call;
+    struct call_plan plan;
     enum coding coding;
     struct slice sent_body;
     struct buf decoded, rewritten;
@@ -36,12 +36,12 @@ static size_t decoded_bytes;
 
 static const struct leg *current_leg(const struct inference_call *call)
 {
-    return call->call.leg_count ? &call->call.legs[call->attempts ? call->attempts - 1 : 0] : NULL;
+    return call->plan.leg_count ? &call->plan.legs[call->attempts ? call->attempts - 1 : 0] : NULL;
 }
 
 static enum operation_kind kind_of(const struct inference_call *call)
 {
-    return call->call.match.operation->kind;
+    return call->plan.match.operation->kind;
 }
 
 static bool read_coding(struct inference_call *call, struct refusal *refusal)
@@ -58,10 +58,10 @@ struct inference_call *inference_begin(const struct inference_setup *setup, stru
 {
     struct inference_call *call = memory_new(1, sizeof *call);
     call->setup = *setup;
-    if (call_begin(&call->call, setup->policy, setup->request, setup->arena, refusal) &&
+    if (call_plan_begin(&call->plan, setup->policy, setup->request, setup->arena, refusal) &&
         read_coding(call, refusal))
         return call;
-    call_free(&call->call);
+    call_plan_free(&call->plan);
     free(call);
     return NULL;
 }
@@ -93,7 +93,7 @@ static bool decode_body(struct inference_call *call, struct slice *body, struct 
 
 void inference_forget_body(struct inference_call *call)
 {
-    call_free(&call->call);
+    call_plan_free(&call->plan);
     decoded_bytes -= buf_len(&call->decoded);
     buf_free(&call->decoded);
     buf_free(&call->rewritten);
@@ -107,24 +107,24 @@ static void on_reserved(struct spend_wait *wait, const struct spend_answer *answ
     call->has_reservation = answer->verdict == SPEND_GRANTED;
     if (call->has_reservation) {
         call->reservation = answer->reservation;
-        call_fit(&call->call, answer->output_tokens);
+        call_plan_fit(&call->plan, answer->output_tokens);
     } else {
-        budget_refusal(&call->call, answer, &refusal);
+        budget_refusal(&call->plan, answer, &refusal);
     }
     call->setup.judged(call->setup.context, call->has_reservation ? NULL : &refusal);
 }
 
 void inference_judge(struct inference_call *call, struct slice body)
 {
-    const struct earlier_call *earlier = history_find(call->call.match.id);
+    const struct earlier_call *earlier = history_find(call->plan.match.id);
     struct spend_request request = {0};
     struct refusal refusal;
     call->sent_body = body;
     if (earlier)
-        call->call.earlier_provider = arena_text(call->setup.arena, slice_of(earlier->provider));
+        call->plan.earlier_provider = arena_text(call->setup.arena, slice_of(earlier->provider));
     if (!decode_body(call, &body, &refusal) ||
-        !call_judge(&call->call, body, call->setup.limits->nesting, &refusal) ||
-        (call_costs(&call->call) && !budget_request(&call->call, &request, &refusal))) {
+        !call_plan_judge(&call->plan, body, call->setup.limits->nesting, &refusal) ||
+        (call_plan_costs(&call->plan) && !budget_request(&call->plan, &request, &refusal))) {
         inference_forget_body(call);
         call->setup.judged(call->setup.context, &refusal);
     } else if (request.budget_count) {
@@ -137,27 +137,27 @@ void inference_judge(struct inference_call *call, struct slice body)
 void inference_record_request(const struct inference_call *call, struct buf *record)
 {
     const struct leg *leg = current_leg(call);
-    struct slice model = leg ? leg->destination.model : call->call.model;
+    struct slice model = leg ? leg->destination.model : call->plan.model;
     if (leg)
         record_text(record, KEY_PROVIDER, slice_of(leg->destination.provider->name));
     if (model.len)
         record_text(record, KEY_MODEL, slice_head(model, MODEL_LIMIT));
-    if (!slice_equal(model, call->call.model))
-        record_text(record, KEY_REQUESTED_MODEL, call->call.model);
+    if (!slice_equal(model, call->plan.model))
+        record_text(record, KEY_REQUESTED_MODEL, call->plan.model);
     if (call->changes.count)
         record_list(record, KEY_CHANGED, &call->changes);
 }
 
 bool inference_has_attempt(const struct inference_call *call)
 {
-    return call->attempts < call->call.leg_count;
+    return call->attempts < call->plan.leg_count;
 }
 
 struct inference_attempt *inference_next_attempt(struct inference_call *call)
 {
     struct outgoing outgoing;
     buf_clear(&call->rewritten);
-    call_write(&call->call, call->attempts++, &outgoing, &call->rewritten);
+    call_plan_write(&call->plan, call->attempts++, &outgoing, &call->rewritten);
     struct inference_attempt *attempt = &call->attempt;
     attempt->provider = current_leg(call)->destination.provider;
     attempt->head = outgoing.head;
@@ -196,16 +196,16 @@ enum inference_reply inference_reply_head(struct inference_call *call, struct he
     call->status = reply->status;
     if ((reply->status == 429 || reply->status >= 500) && inference_has_attempt(call))
         return INFERENCE_FALL_BACK;
-    call->call.leg_count = call->attempts;
-    const struct dialect *dialect = call->call.match.dialect;
-    const struct operation *operation = call->call.match.operation;
+    call->plan.leg_count = call->attempts;
+    const struct dialect *dialect = call->plan.match.dialect;
+    const struct operation *operation = call->plan.match.operation;
     bool is_listing = is_success(reply->status) && operation->kind == OPERATION_LIST;
     if (is_listing) {
         strings_add(call->setup.arena, &call->changes, "listing");
         fields_remove(&reply->fields, "etag");
     }
     report_changes(call, reply);
-    if (is_success(reply->status) && (call_costs(&call->call) || operation->picks)) {
+    if (is_success(reply->status) && (call_plan_costs(&call->plan) || operation->picks)) {
         meter_start(&call->meter, dialect, operation->picks);
         if (dialect->read_reply_fields)
             dialect->read_reply_fields(&call->meter, &reply->fields);
@@ -222,7 +222,7 @@ void inference_reply_data(struct inference_call *call, struct slice data)
 bool inference_reply_whole(struct inference_call *call, struct slice body, struct buf *out,
                            struct refusal *refusal)
 {
-    return listing_filter(call->setup.policy, call->call.match.dialect->api, body, out, refusal);
+    return listing_filter(call->setup.policy, call->plan.match.dialect->api, body, out, refusal);
 }
 
 static void record_usage(struct buf *record, const struct usage *usage, const struct price *price)
@@ -238,10 +238,10 @@ static void record_usage(struct buf *record, const struct usage *usage, const st
 /* What was reserved, put right by whatever the reply did show. */
 static struct usage estimate_usage(const struct inference_call *call)
 {
-    struct usage usage = call->meter.report ? call->meter.usage : call->call.estimate;
-    usage.output = count_max(usage.output, call->call.estimate.output);
+    struct usage usage = call->meter.report ? call->meter.usage : call->plan.estimate;
+    usage.output = count_max(usage.output, call->plan.estimate.output);
     /* Nothing held such a call to its reservation, and each event is at least a token. */
-    if (call->call.least_output && call->call.cap_limit == NO_CAP)
+    if (call->plan.least_output && call->plan.cap_limit == NO_CAP)
         usage.output = count_max(usage.output, call->meter.events);
     return usage;
 }
@@ -283,7 +283,7 @@ static void charge(struct inference_call *call, const struct leg *leg, bool is_c
  * take the estimate back, so it gets only what went beyond that. */
 static void charge_earlier(struct inference_call *call, struct buf *record)
 {
-    struct earlier_call *earlier = history_find(call->call.match.id);
+    struct earlier_call *earlier = history_find(call->plan.match.id);
     if (!earlier || !earlier->is_open || call->meter.report != REPORT_FINAL)
         return;
     const struct usage *used = &call->meter.usage;
@@ -307,7 +307,7 @@ void inference_end(struct inference_call *call, bool is_complete, struct buf *re
     spend_cancel(&call->wait);
     if (record)
         inference_record_request(call, record);
-    if (leg && call_costs(&call->call))
+    if (leg && call_plan_costs(&call->plan))
         charge(call, leg, is_complete, record);
     else if (kind_of(call) == OPERATION_FOLLOW)
         charge_earlier(call, record);

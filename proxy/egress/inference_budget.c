@@ -12,16 +12,17 @@ static const struct policy *next_with_budget(const struct policy *policy)
     return policy;
 }
 
-bool budget_request(const struct call *call, struct spend_request *request, struct refusal *refusal)
+bool budget_request(const struct call_plan *plan, struct spend_request *request,
+                    struct refusal *refusal)
 {
-    struct price price = call_price(call);
+    struct price price = call_plan_price(plan);
     *request = (struct spend_request){
-        .input = budget_amount(&(struct usage){.input = call->estimate.input}, &price),
-        .output_tokens = call->estimate.output,
+        .input = budget_amount(&(struct usage){.input = plan->estimate.input}, &price),
+        .output_tokens = plan->estimate.output,
         .output_price = price.output,
-        .least_output_tokens = call->least_output,
+        .least_output_tokens = plan->least_output,
     };
-    for (const struct policy *policy = next_with_budget(call->policy); policy;
+    for (const struct policy *policy = next_with_budget(plan->policy); policy;
          policy = next_with_budget(policy->ceiling)) {
         if (request->budget_count == SPEND_BUDGET_LIMIT)
             return refuse(refusal, REASON_AUDIT_UNAVAILABLE,
@@ -46,7 +47,7 @@ static bool is_ceilings(const struct policy *policy, size_t budget)
     return budget > 0 || next_with_budget(policy) != policy;
 }
 
-void budget_refusal(const struct call *call, const struct spend_answer *answer,
+void budget_refusal(const struct call_plan *plan, const struct spend_answer *answer,
                     struct refusal *refusal)
 {
     if (answer->verdict == SPEND_UNAVAILABLE) {
@@ -54,10 +55,10 @@ void budget_refusal(const struct call *call, const struct spend_answer *answer,
                     "The call's cost cannot be reserved, because the ledger is unavailable.");
         return;
     }
-    struct usage least = {.input = call->estimate.input,
+    struct usage least = {.input = plan->estimate.input,
                           .output =
-                              call->least_output ? call->least_output : call->estimate.output};
-    struct price price = call_price(call);
+                              plan->least_output ? plan->least_output : plan->estimate.output};
+    struct price price = call_plan_price(plan);
     struct amount needed = budget_amount(&least, &price);
     SCOPED(buf_free) struct buf text = {0};
     buf_add_text(&text, "The budget is spent: this call needs ");
@@ -73,5 +74,5 @@ void budget_refusal(const struct call *call, const struct spend_answer *answer,
     }
     refusal_set(refusal, REASON_BUDGET_SPENT, "%s To allow more, raise inference.budget%s.",
                 buf_text(&text),
-                is_ceilings(call->policy, answer->budget) ? " in the ceiling" : "");
+                is_ceilings(plan->policy, answer->budget) ? " in the ceiling" : "");
 }

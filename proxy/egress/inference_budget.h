@@ -2,13 +2,13 @@
 #pragma once
 
 #include "audit/spend.h"
-#include "proxy/inference/call.h"
+#include "proxy/inference/call_plan.h"
 
 /* Every budget in the chain, and the call's estimate. With no budget there is nothing to ask. */
-MUST_CHECK bool budget_request(const struct call *call, struct spend_request *request,
+MUST_CHECK bool budget_request(const struct call_plan *plan, struct spend_request *request,
                                struct refusal *refusal);
 /* Words for an answer that is not a grant. */
-void budget_refusal(const struct call *call, const struct spend_answer *answer,
+void budget_refusal(const struct call_plan *plan, const struct spend_answer *answer,
                     struct refusal *refusal);
 
 static inline struct amount budget_amount(const struct usage *usage, const struct price *price)

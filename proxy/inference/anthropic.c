@@ -31,7 +31,7 @@ static bool keeps_tool(struct review *review, struct json tool)
     struct json stated = review_get(review, tool, "type", JSON_IS_STRING);
     if (!json_is_set(stated))
         return true;
-    struct slice type = json_string(stated, review->arena);
+    struct slice type = json_decoded(stated, review->arena);
     if (!words_contain(harmless_tools, tool_without_version(type)) &&
         !review_keeps_tool(review, type, slice_starts(type, "mcp_") ? "mcp" : NULL))
         return false;

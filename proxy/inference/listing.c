@@ -24,7 +24,7 @@ static struct json entry_name(struct json entry)
 static bool is_allowed(const struct filter *filter, struct json name)
 {
     SCOPED(arena_free) struct arena arena = {0};
-    struct route_question question = {.api = filter->api, .model = json_string(name, &arena)};
+    struct route_question question = {.api = filter->api, .model = json_decoded(name, &arena)};
     slice_skip(&question.model, "models/");
     struct route_choice choice;
     struct refusal refusal;

@@ -36,7 +36,7 @@ static bool is_offline(struct json container)
 static struct slice tool_type(struct review *review, struct json tool)
 {
     struct json type = review_get(review, tool, "type", JSON_IS_STRING);
-    return json_is_set(type) ? json_string(type, review->arena) : SLICE("function");
+    return json_is_set(type) ? json_decoded(type, review->arena) : SLICE("function");
 }
 
 static bool keeps_plain_tool(struct review *review, struct json tool)
@@ -92,7 +92,7 @@ static void review_tool_list(struct review *review, struct json body)
 
 static bool keeps_plugin(struct review *review, struct json plugin)
 {
-    struct slice id = json_string(json_get(plugin, "id"), review->arena);
+    struct slice id = json_decoded(json_get(plugin, "id"), review->arena);
     return review_keeps_tool(review, id, slice_is(id, "web") ? "web_search" : NULL);
 }
 

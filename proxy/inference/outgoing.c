@@ -4,7 +4,7 @@
 #include "base/encoding.h"
 #include "base/text.h"
 #include "policy/known.h"
-#include "proxy/inference/call.h"
+#include "proxy/inference/call_plan.h"
 #include "proxy/inference/openai.h"
 
 /* Credentials; what picks the account that pays; and what makes a server read the request, or
@@ -23,40 +23,40 @@ static const char *const dropped_fields[] = {
 static const char *const body_fields[] = {"content-encoding", "content-md5", "content-digest",
                                           "repr-digest", "digest"};
 
-static void note(const struct call *call, struct outgoing *outgoing, const char *change)
+static void note(const struct call_plan *plan, struct outgoing *outgoing, const char *change)
 {
-    strings_add(call->arena, &outgoing->changes, change);
+    strings_add(plan->arena, &outgoing->changes, change);
 }
 
-static void note_value(const struct call *call, struct outgoing *outgoing, const char *name,
+static void note_value(const struct call_plan *plan, struct outgoing *outgoing, const char *name,
                        struct slice value)
 {
     SCOPED(buf_free) struct buf text = {0};
     buf_printf(&text, "%s=", name);
     text_add_printable(&text, value);
     if (!strings_contain(&outgoing->changes, buf_slice(&text)))
-        note(call, outgoing, buf_text(&text));
+        note(plan, outgoing, buf_text(&text));
 }
 
-static void note_route(const struct call *call, size_t index, struct outgoing *outgoing)
+static void note_route(const struct call_plan *plan, size_t index, struct outgoing *outgoing)
 {
-    const struct destination *destination = &call->legs[index].destination;
-    const struct head *request = call->request;
+    const struct destination *destination = &plan->legs[index].destination;
+    const struct head *request = plan->request;
     bool is_elsewhere = host_is_inference(request->host)
-                            ? call->is_routed
+                            ? plan->is_routed
                             : !provider_is_at(destination->provider, request->host, request->port);
     if (index)
-        note(call, outgoing, "fallback");
+        note(plan, outgoing, "fallback");
     if (index || is_elsewhere)
-        note_value(call, outgoing, "provider", slice_of(destination->provider->name));
-    if (!slice_equal(destination->model, call->model))
-        note_value(call, outgoing, "model", destination->model);
+        note_value(plan, outgoing, "provider", slice_of(destination->provider->name));
+    if (!slice_equal(destination->model, plan->model))
+        note_value(plan, outgoing, "model", destination->model);
 }
 
 /* A parameter can carry a key, name a model or hide the usage, so only known ones pass. */
-static void add_query(const struct call *call, struct outgoing *outgoing, struct buf *target)
+static void add_query(const struct call_plan *plan, struct outgoing *outgoing, struct buf *target)
 {
-    struct slice rest = head_query(call->request), parameter, name, value;
+    struct slice rest = head_query(plan->request), parameter, name, value;
     SCOPED(buf_free) struct buf decoded = {0};
     char separator = '?';
     bool has_dropped = false;
@@ -64,7 +64,7 @@ static void add_query(const struct call *call, struct outgoing *outgoing, struct
         slice_cut(parameter, '=', &name, &value);
         buf_clear(&decoded);
         if (percent_decode(&decoded, name) && slice_find_byte(parameter, ';') == NOT_FOUND &&
-            words_contain(call->match.dialect->query_names, buf_slice(&decoded))) {
+            words_contain(plan->match.dialect->query_names, buf_slice(&decoded))) {
             buf_add_byte(target, separator);
             buf_add(target, parameter);
             separator = '&';
@@ -73,7 +73,7 @@ static void add_query(const struct call *call, struct outgoing *outgoing, struct
         }
     }
     if (has_dropped)
-        note(call, outgoing, "query");
+        note(plan, outgoing, "query");
 }
 
 static bool says_json(const struct fields *fields)
@@ -85,41 +85,41 @@ static bool says_json(const struct fields *fields)
            (!has_parameters || slice_is_nocase(slice_trim(parameters), "charset=utf-8"));
 }
 
-static void write_head(const struct call *call, const struct destination *destination,
+static void write_head(const struct call_plan *plan, const struct destination *destination,
                        struct outgoing *outgoing)
 {
     SCOPED(buf_free) struct buf target = {0};
-    bool is_renamed = !slice_equal(destination->model, call->model);
-    dialect_add_path(&target, &call->match, destination->provider,
+    bool is_renamed = !slice_equal(destination->model, plan->model);
+    dialect_add_path(&target, &plan->match, destination->provider,
                      is_renamed ? destination->model : SLICE(""));
-    add_query(call, outgoing, &target);
+    add_query(plan, outgoing, &target);
     struct head *head = &outgoing->head;
     *head = (struct head){
-        .method = call->request->method,
+        .method = plan->request->method,
         .host = slice_of(destination->provider->host),
         .port = destination->provider->port,
         .uses_tls = destination->provider->uses_tls,
-        .target = arena_copy(call->arena, buf_slice(&target)),
-        .fields = fields_copy(call->arena, &call->request->fields),
+        .target = arena_copy(plan->arena, buf_slice(&target)),
+        .fields = fields_copy(plan->arena, &plan->request->fields),
     };
     for (size_t i = 0; i < COUNT(dropped_fields); i++)
         fields_remove(&head->fields, dropped_fields[i]);
     /* The reply has to be read. */
-    fields_set(call->arena, &head->fields, "Accept-Encoding", SLICE("identity"));
+    fields_set(plan->arena, &head->fields, "Accept-Encoding", SLICE("identity"));
     /* One text can be both JSON and a form, with another model in each reading. */
-    if (call->match.operation->review && !says_json(&head->fields)) {
-        fields_set(call->arena, &head->fields, "Content-Type", SLICE("application/json"));
-        note(call, outgoing, "content_type");
+    if (plan->match.operation->review && !says_json(&head->fields)) {
+        fields_set(plan->arena, &head->fields, "Content-Type", SLICE("application/json"));
+        note(plan, outgoing, "content_type");
     }
 }
 
-static void rename_models(const struct call *call, const struct leg *leg, struct json_edits *edits,
-                          struct outgoing *outgoing)
+static void rename_models(const struct call_plan *plan, const struct leg *leg,
+                          struct json_edits *edits, struct outgoing *outgoing)
 {
     SCOPED(buf_free) struct buf name = {0};
     SCOPED(buf_free) struct buf quoted = {0};
-    for (size_t i = 0; i < call->review.mention_count; i++) {
-        const struct mention *mention = &call->review.mentions[i];
+    for (size_t i = 0; i < plan->review.mention_count; i++) {
+        const struct mention *mention = &plan->review.mentions[i];
         if (slice_equal(mention->name, leg->names[i]))
             continue;
         buf_clear(&name);
@@ -127,48 +127,49 @@ static void rename_models(const struct call *call, const struct leg *leg, struct
         buf_printf(&name, "%s%.*s", mention->prefix, SLICE_ARGS(leg->names[i]));
         text_add_json(&quoted, buf_slice(&name));
         json_replace(edits, mention->value, buf_slice(&quoted));
-        note_value(call, outgoing, "model", leg->names[i]);
+        note_value(plan, outgoing, "model", leg->names[i]);
     }
 }
 
-static void lower_caps(const struct call *call, const struct provider *provider,
+static void lower_caps(const struct call_plan *plan, const struct provider *provider,
                        struct json_edits *edits, struct outgoing *outgoing)
 {
     struct lowering lowering = {0};
-    for (size_t i = 0; i < call->review.cap_count; i++)
-        cap_lower(&call->review.caps[i], call->cap_limit, openai_chat_cap_key(provider), edits,
+    for (size_t i = 0; i < plan->review.cap_count; i++)
+        cap_lower(&plan->review.caps[i], plan->cap_limit, openai_chat_cap_key(provider), edits,
                   &lowering);
     if (lowering.has_lowered_output)
-        note(call, outgoing,
-             arena_format(call->arena, "max_output_tokens=%" PRIu64, call->cap_limit));
+        note(plan, outgoing,
+             arena_format(plan->arena, "max_output_tokens=%" PRIu64, plan->cap_limit));
     if (lowering.has_lowered_thinking)
-        note(call, outgoing, "thinking_budget");
+        note(plan, outgoing, "thinking_budget");
 }
 
-static void write_body(const struct call *call, const struct leg *leg, struct outgoing *outgoing,
-                       struct buf *body)
+static void write_body(const struct call_plan *plan, const struct leg *leg,
+                       struct outgoing *outgoing, struct buf *body)
 {
-    const struct review *review = &call->review;
+    const struct review *review = &plan->review;
     SCOPED(json_edits_free) struct json_edits edits = {0};
     json_edits_copy(&edits, &review->edits);
-    rename_models(call, leg, &edits, outgoing);
-    lower_caps(call, leg->destination.provider, &edits, outgoing);
+    rename_models(plan, leg, &edits, outgoing);
+    lower_caps(plan, leg->destination.provider, &edits, outgoing);
     for (size_t i = 0; i < review->changes.count; i++)
-        note(call, outgoing, review->changes.items[i]);
+        note(plan, outgoing, review->changes.items[i]);
     if (review->stream_body.type &&
         openai_ask_for_usage(leg->destination.provider, review->stream_body, &edits))
-        note(call, outgoing, "include_usage");
+        note(plan, outgoing, "include_usage");
     outgoing->has_new_body = !json_edits_are_empty(&edits);
     if (outgoing->has_new_body)
-        json_edits_apply(&edits, call->body, body);
+        json_edits_apply(&edits, plan->body, body);
 }
 
-void call_write(struct call *call, size_t leg, struct outgoing *outgoing, struct buf *body)
+void call_plan_write(struct call_plan *plan, size_t leg, struct outgoing *outgoing,
+                     struct buf *body)
 {
     *outgoing = (struct outgoing){0};
-    note_route(call, leg, outgoing);
-    write_body(call, &call->legs[leg], outgoing, body);
-    write_head(call, &call->legs[leg].destination, outgoing);
+    note_route(plan, leg, outgoing);
+    write_body(plan, &plan->legs[leg], outgoing, body);
+    write_head(plan, &plan->legs[leg].destination, outgoing);
     for (size_t i = 0; outgoing->has_new_body && i < COUNT(body_fields); i++)
         fields_remove(&outgoing->head.fields, body_fields[i]);
 }

@@ -49,7 +49,7 @@ void review_model(struct review *review, struct json value, const char *prefix)
                       MENTION_LIMIT);
     if (review_is_refused(review))
         return;
-    struct mention mention = {value, json_string(value, review->arena), ""};
+    struct mention mention = {value, json_decoded(value, review->arena), ""};
     if (slice_skip(&mention.name, prefix))
         mention.prefix = prefix;
     /* OpenRouter's way to turn on its search. */

@@ -70,10 +70,15 @@ struct slice json_raw(struct json string);
 /* Appends at most `limit` bytes of a string's value. A lone surrogate becomes U+FFFD. */
 void json_add_decoded(struct buf *out, struct json string, size_t limit);
 /* A string's value, in the text itself or else in `arena`; empty for any other value. */
-struct slice json_string(struct json string, struct arena *arena);
+struct slice json_decoded(struct json string, struct arena *arena);
 /* Whether it is a string with this value, which is ASCII, however that is escaped. */
 bool json_string_is(struct json string, const char *text);
 /* A whole number written in digits alone; one too large gives UINT64_MAX. */
 MUST_CHECK bool json_to_count(struct json number, uint64_t *count);
 /* Whether a member's key is one that json_get() would take for `name`, or find ambiguous. */
 bool json_key_resembles(struct json key, const char *name);
+
+/* The former name of json_decoded(), until its callers have moved. */
+#ifndef JANSSON_H
+#define json_string(string, arena) json_decoded(string, arena)
+#endif

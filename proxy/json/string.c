@@ -79,7 +79,7 @@ void json_add_decoded(struct buf *out, struct json string, size_t limit)
     buf_truncate(out, full);
 }
 
-struct slice json_string(struct json string, struct arena *arena)
+struct slice json_decoded(struct json string, struct arena *arena)
 {
     struct slice raw = json_raw(string);
     if (slice_find_byte(raw, '\\') == NOT_FOUND)

@@ -17,7 +17,7 @@ struct leg {
     struct slice *names; /* for each mention, the name that this provider is given */
 };
 
-struct call {
+struct call_plan {
     const struct policy *policy;
     const struct head *request;
     struct arena *arena;
@@ -40,21 +40,21 @@ struct call {
     struct review review;
 };
 
-/* Judges the head. The call must not move afterwards, and is to be freed whatever the result. */
-MUST_CHECK bool call_begin(struct call *call, const struct policy *policy,
-                           const struct head *request, struct arena *arena,
-                           struct refusal *refusal);
-/* Judges the decoded body, which must stay in place until call_free(). */
-MUST_CHECK bool call_judge(struct call *call, struct slice body, size_t nesting_limit,
-                           struct refusal *refusal);
+/* Judges the head. The plan must not move afterwards, and is to be freed whatever the result. */
+MUST_CHECK bool call_plan_begin(struct call_plan *plan, const struct policy *policy,
+                                const struct head *request, struct arena *arena,
+                                struct refusal *refusal);
+/* Judges the decoded body, which must stay in place until call_plan_free(). */
+MUST_CHECK bool call_plan_judge(struct call_plan *plan, struct slice body, size_t nesting_limit,
+                                struct refusal *refusal);
 /* Caps a call that has `least_output` at what a budget granted, if that is below its estimate. */
-void call_fit(struct call *call, uint64_t granted_output);
+void call_plan_fit(struct call_plan *plan, uint64_t granted_output);
 /* Frees what refers to the body. The legs and the estimate stay, and it may be freed again. */
-void call_free(struct call *call);
+void call_plan_free(struct call_plan *plan);
 
-bool call_costs(const struct call *call);
+bool call_plan_costs(const struct call_plan *plan);
 /* The highest price of any leg. */
-struct price call_price(const struct call *call);
+struct price call_plan_price(const struct call_plan *plan);
 
 struct outgoing {
     struct head head; /* without `body_length` */
@@ -62,5 +62,6 @@ struct outgoing {
     bool has_new_body; /* otherwise the client's goes out, still encoded */
 };
 
-/* The request for one leg, in the call's arena. Appends to `body` where that had to change. */
-void call_write(struct call *call, size_t leg, struct outgoing *outgoing, struct buf *body);
+/* The request for one leg, in the plan's arena. Appends to `body` where that had to change. */
+void call_plan_write(struct call_plan *plan, size_t leg, struct outgoing *outgoing,
+                     struct buf *body);

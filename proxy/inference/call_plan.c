@@ -1,0 +1,212 @@
+#include "proxy/inference/call_plan.h"
+
+#define BYTES_PER_TOKEN 4
+#define TOKENS_PER_MEDIUM 1600 /* about what a full-size image takes */
+
+bool call_plan_costs(const struct call_plan *plan)
+{
+    enum operation_kind kind = plan->match.operation->kind;
+    return kind == OPERATION_SPEND || kind == OPERATION_BATCH;
+}
+
+static struct route_question question_for(const struct call_plan *plan, struct slice model)
+{
+    return (struct route_question){plan->match.dialect->api, plan->request->host,
+                                   plan->request->port, model};
+}
+
+static bool choose(const struct call_plan *plan, struct route_choice *choice,
+                   struct refusal *refusal)
+{
+    struct route_question question = question_for(plan, plan->model);
+    if (plan->model.len)
+        return route_choose(plan->policy, &question, plan->arena, choice, refusal);
+    return route_choose_provider(plan->policy, &question, plan->earlier_provider, plan->arena,
+                                 choice, refusal);
+}
+
+bool call_plan_begin(struct call_plan *plan, const struct policy *policy,
+                     const struct head *request, struct arena *arena, struct refusal *refusal)
+{
+    *plan = (struct call_plan){.policy = policy,
+                               .request = request,
+                               .arena = arena,
+                               .match = dialect_match(policy, request),
+                               .cap_limit = NO_CAP};
+    if (request->upgrade.len) {
+        refusal_set(refusal, REASON_REQUEST_NOT_ALLOWED,
+                    "Model calls over a WebSocket cannot be judged. Use plain HTTP.");
+        refusal->status = 426;
+        return false;
+    }
+    return dialect_admit(&plan->match, request, arena, &plan->model, refusal);
+}
+
+static bool review_body(struct call_plan *plan, size_t nesting_limit, struct refusal *refusal)
+{
+    struct error error;
+    if (!json_parse(&plan->document, plan->body, nesting_limit, &error))
+        return refuse(refusal, REASON_BAD_REQUEST, "The body is not JSON: %s.", error.text);
+    if (plan->document.root.type != JSON_IS_OBJECT)
+        return refuse(refusal, REASON_BAD_REQUEST, "The body is not a JSON object.");
+    struct review *review = &plan->review;
+    refusal->reason = REASON_NONE;
+    *review = (struct review){
+        .policy = plan->policy, .arena = plan->arena, .refusal = refusal, .model = plan->model};
+    plan->match.operation->review(review, plan->document.root);
+    review->refusal = NULL;
+    plan->model = review->model;
+    if (plan->document.ambiguous_key)
+        return refuse(refusal, REASON_BAD_REQUEST,
+                      "The body repeats the key `%s` or spells it in another way, so the provider "
+                      "might read it otherwise than postern does.",
+                      plan->document.ambiguous_key);
+    if (refusal->reason != REASON_NONE)
+        return false;
+    if (plan->model.len == 0)
+        return refuse(refusal, REASON_BAD_REQUEST, "The body names no model.");
+    if (!json_edits_have_room(&review->edits))
+        return refuse(refusal, REASON_TOO_LARGE, "The body has too many tools to remove.");
+    return true;
+}
+
+static bool include_price(const struct call_plan *plan, struct leg *leg, struct slice model,
+                          struct refusal *refusal)
+{
+    if (!call_plan_costs(plan) || price_include_model(&leg->price, plan->policy, model))
+        return true;
+    return refuse(refusal, REASON_MODEL_NOT_ALLOWED,
+                  "The model %.*s has no price, and the budget is in dollars. To allow it, add it "
+                  "under inference.prices, beside that budget.",
+                  SLICE_ARGS(slice_head(model, 200)));
+}
+
+/* A further model in the body goes where the call goes, so it must be allowed there. */
+static bool place_model(const struct call_plan *plan, const struct provider *provider,
+                        struct slice *model, struct refusal *refusal)
+{
+    SCOPED(arena_free) struct arena scratch = {0};
+    struct route_question question = question_for(plan, *model);
+    struct route_choice choice;
+    if (!route_choose(plan->policy, &question, &scratch, &choice, refusal))
+        return false;
+    for (size_t i = 0; i < choice.count; i++) {
+        if (choice.items[i].provider == provider) {
+            *model = choice.items[i].model;
+            return true;
+        }
+    }
+    return refuse(refusal, REASON_MODEL_NOT_ALLOWED,
+                  "The model %.*s goes to another provider than %s, so it cannot be part of this "
+                  "call.",
+                  SLICE_ARGS(slice_head(*model, 200)), provider->name);
+}
+
+static bool check_leg(const struct call_plan *plan, struct leg *leg, struct refusal *refusal)
+{
+    if (!include_price(plan, leg, leg->destination.model, refusal))
+        return false;
+    leg->names = arena_new(plan->arena, plan->review.mention_count, sizeof *leg->names);
+    for (size_t i = 0; i < plan->review.mention_count; i++) {
+        struct slice *name = &leg->names[i];
+        *name = plan->review.mentions[i].name;
+        if (slice_equal(*name, plan->model))
+            *name = leg->destination.model;
+        else if (!place_model(plan, leg->destination.provider, name, refusal) ||
+                 !include_price(plan, leg, *name, refusal))
+            return false;
+    }
+    return true;
+}
+
+/* A fallback that fails a check is left out; the first destination failing refuses the call. */
+static bool choose_legs(struct call_plan *plan, struct refusal *refusal)
+{
+    struct route_choice choice;
+    if (!choose(plan, &choice, refusal))
+        return false;
+    plan->is_routed = choice.is_routed;
+    plan->origin = choice.origin;
+    plan->legs = arena_new(plan->arena, choice.count, sizeof *plan->legs);
+    for (size_t i = 0; i < choice.count; i++) {
+        struct leg leg = {.destination = choice.items[i]};
+        struct refusal unused;
+        if (check_leg(plan, &leg, i ? &unused : refusal))
+            plan->legs[plan->leg_count++] = leg;
+        else if (i == 0)
+            return false;
+    }
+    return true;
+}
+
+static uint64_t policy_cap(const struct policy *policy)
+{
+    uint64_t cap = NO_CAP;
+    for (; policy; policy = policy->ceiling)
+        if (policy->inference.max_output_tokens)
+            cap = count_min(cap, policy->inference.max_output_tokens);
+    return cap;
+}
+
+static uint64_t tokens_times(uint64_t tokens, uint64_t copies)
+{
+    return tokens > TOKEN_LIMIT / copies ? TOKEN_LIMIT : tokens * copies;
+}
+
+static void estimate(struct call_plan *plan)
+{
+    const struct review *review = &plan->review;
+    uint64_t text = count_beyond(plan->body.len, review->media_bytes);
+    plan->estimate.input =
+        (text + BYTES_PER_TOKEN - 1) / BYTES_PER_TOKEN +
+        count_min(review->media_count * TOKENS_PER_MEDIUM, review->media_bytes / BYTES_PER_TOKEN);
+    plan->cap_limit = policy_cap(plan->policy);
+    for (size_t i = 0; i < review->cap_count; i++) {
+        const struct cap *cap = &review->caps[i];
+        uint64_t most = count_min(cap_stated(cap), plan->cap_limit);
+        uint64_t output = tokens_times(most == NO_CAP ? DEFAULT_OUTPUT_TOKENS : most, cap->copies);
+        plan->estimate.output = count_min(plan->estimate.output + output, TOKEN_LIMIT);
+        if (review->cap_count == 1 && cap_stated(cap) == NO_CAP)
+            plan->least_output = count_min(tokens_times(LEAST_OUTPUT_TOKENS, cap->copies), output);
+    }
+}
+
+bool call_plan_judge(struct call_plan *plan, struct slice body, size_t nesting_limit,
+                     struct refusal *refusal)
+{
+    plan->body = body;
+    if (plan->match.operation->review) {
+        if (!review_body(plan, nesting_limit, refusal))
+            return false;
+    } else if (body.len && !slice_is(body, "{}")) {
+        return refuse(refusal, REASON_BAD_REQUEST, "This request takes no body.");
+    }
+    if (!choose_legs(plan, refusal))
+        return false;
+    if (call_plan_costs(plan))
+        estimate(plan);
+    return true;
+}
+
+void call_plan_fit(struct call_plan *plan, uint64_t granted_output)
+{
+    if (plan->least_output == 0 || granted_output >= plan->estimate.output)
+        return;
+    plan->cap_limit = granted_output / plan->review.caps[0].copies;
+    plan->estimate.output = granted_output;
+}
+
+struct price call_plan_price(const struct call_plan *plan)
+{
+    struct price price = {0};
+    for (size_t i = 0; i < plan->leg_count; i++)
+        price_raise(&price, &plan->legs[i].price);
+    return price;
+}
+
+void call_plan_free(struct call_plan *plan)
+{
+    json_edits_free(&plan->review.edits);
+    json_document_free(&plan->document);
+    plan->body = (struct slice){0};
+}
