@@ -7,6 +7,11 @@
 #include "policy/policy.h"
 #include "sandbox/view.h"
 
+/* For lock_fresh_namespace(): above the ports that the kernel picks, and that servers tend to. */
+#define SANDBOX_PROXY_PORT 63128
+/* Inside, where postern keeps its own files. */
+#define SANDBOX_OWN_FOLDER "/.postern"
+
 #define SANDBOX_STATUS_TIME_LIMIT 124
 #define SANDBOX_STATUS_FAILED 125
 #define SANDBOX_STATUS_DENIED 126

@@ -61,3 +61,5 @@ const char *view_expand(struct arena *arena, const struct view *view, const char
 
 /* Whether the sandbox could change this host path, or a symlink on the way to it, guards aside. */
 bool view_can_write(const struct view *view, const char *path);
+/* Whether it could read it, or change it, guards aside. */
+bool view_can_read(const struct view *view, const char *path);

@@ -1,0 +1,333 @@
+/* `postern run`: one sandbox and a gateway of its own, for as long as CMD lasts. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/learn.h"
+#include "cli/run_launch.h"
+#include "cli/run_summary.h"
+#include "cli/run_terminal.h"
+
+/* CMD's connections have closed with it, so this is only for their last records. */
+#define STOP_GRACE_MS 1000
+#define STATUS_SIGNALLED 128
+
+static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+
+struct run {
+    struct run_plan plan;
+    struct sandbox_events events;
+    struct sandbox_launch launch;
+    struct sandbox *sandbox;
+    struct supervisor *supervisor;
+    struct tenant *tenant;
+    struct lock_sockets sockets; /* until there is a tenant to take them */
+    struct terminal terminal;
+    bool is_started, has_ended;
+    int status;
+    struct error why; /* to say once the terminal is the caller's again; or empty */
+};
+
+static void on_ended(void *context, int status, const char *why)
+{
+    struct run *run = context;
+    if (run->has_ended)
+        return;
+    run->has_ended = true;
+    run->status = status;
+    error_set(&run->why, "%s", why ? why : "");
+}
+
+static void open_entrance(struct run *run)
+{
+    struct lock_sockets *sockets = &run->sockets;
+    if (!run->tenant || sockets->proxy < 0)
+        return;
+    const struct entrance entrance = {
+        .listeners = {[LISTENER_PROXY] = fd_take(&sockets->proxy),
+                      [LISTENER_TRANSPARENT] = fd_take(&sockets->transparent),
+                      [LISTENER_DNS_UDP] = fd_take(&sockets->dns_udp),
+                      [LISTENER_DNS_TCP] = fd_take(&sockets->dns_tcp),
+                      [LISTENER_PACKETS] = fd_take(&sockets->packets)},
+        .diag = fd_take(&sockets->diag)};
+    tenant_open_entrance(run->tenant, &entrance);
+}
+
+static void on_locked(void *context, struct lock_sockets *sockets)
+{
+    struct run *run = context;
+    run->sockets = *sockets;
+    *sockets = LOCK_NO_SOCKETS;
+    open_entrance(run);
+}
+
+static void on_terminal(void *context, int master)
+{
+    struct run *run = context;
+    struct error error;
+    if (!terminal_start(&run->terminal, master, run->plan.spec.terminals, &error))
+        on_ended(run, EXIT_RUN_FAILED, error.text);
+}
+
+static struct buf *begin_record(const struct run *run, enum event event)
+{
+    struct buf *record = audit_begin(supervisor_audit(run->supervisor), event);
+    record_text(record, KEY_SANDBOX, slice_of(run->plan.spec.name));
+    return record;
+}
+
+static void on_refused(void *context, const char *rule, const char *program,
+                       const struct strings *arguments)
+{
+    const struct run *run = context;
+    struct buf *record = begin_record(run, EVENT_EXEC);
+    record_text(record, KEY_VERDICT, SLICE("deny"));
+    record_text(record, KEY_RULE, slice_of(rule));
+    record_text(record, KEY_PROGRAM, slice_of(program));
+    record_list(record, KEY_ARGV, arguments);
+    audit_send(supervisor_audit(run->supervisor));
+}
+
+static void on_preflight(void *context, int status)
+{
+    const struct run *run = context;
+    const struct strings *words = &run->plan.spec.process->preflight;
+    struct buf *record = begin_record(run, EVENT_PREFLIGHT);
+    record_text(record, KEY_VERDICT, slice_of(status == 0 ? "allow" : "deny"));
+    record_text(record, KEY_PROGRAM, slice_of(words->items[0]));
+    record_list(record, KEY_ARGV, words);
+    record_number(record, KEY_EXIT_STATUS, (uint64_t)status);
+    audit_send(supervisor_audit(run->supervisor));
+}
+
+static void on_runtime(void *context, const char *name, const char *why)
+{
+    const struct run *run = context;
+    struct buf *record = begin_record(run, EVENT_RUNTIME);
+    record_text(record, KEY_RUNTIME, slice_of(name));
+    if (why) {
+        record_text(record, KEY_MESSAGE, slice_of(why));
+        say("warning: running under %s: %s", name, why);
+    }
+    audit_send(supervisor_audit(run->supervisor));
+}
+
+/* Returns once continued, or at once where no shell would continue it. */
+static void suspend(struct run *run, bool with_group)
+{
+    sigset_t stop;
+    terminal_release(&run->terminal);
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    kill(with_group ? 0 : getpid(), SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, NULL);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    terminal_reclaim(&run->terminal);
+    run->sandbox->signal(run->sandbox, SIGCONT);
+}
+
+/* The rest of the caller's job stops too only if the caller asked, by typing the key. */
+static void on_stopped(void *context)
+{
+    struct run *run = context;
+    if (run->terminal.is_open && !run->has_ended)
+        suspend(run, terminal_saw_suspend_key(&run->terminal));
+}
+
+static void on_signal(int number, void *context)
+{
+    struct run *run = context;
+    if (run->has_ended)
+        return;
+    if (number == SIGWINCH) {
+        terminal_resize(&run->terminal);
+    } else if (number == SIGCONT) {
+        terminal_reclaim(&run->terminal);
+        if (run->is_started)
+            run->sandbox->signal(run->sandbox, SIGCONT);
+    } else if (run->is_started) {
+        run->sandbox->signal(run->sandbox, number);
+    } else {
+        on_ended(run, STATUS_SIGNALLED + number, NULL);
+    }
+}
+
+/* A Ctrl-Z that did not go through the pty. */
+static void on_suspend_signal(int number, void *context)
+{
+    struct run *run = context;
+    if (!run->is_started || run->has_ended)
+        return;
+    run->sandbox->signal(run->sandbox, number);
+    if (!run->terminal.is_open)
+        suspend(run, false);
+}
+
+static void take_signals(struct run *run)
+{
+    for (size_t i = 0; i < COUNT(passed_signals); i++) {
+        struct sigaction action;
+        /* As under nohup, or in a script's background. */
+        if (sigaction(passed_signals[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            loop_on_signal(passed_signals[i], on_signal, run);
+    }
+    loop_on_signal(SIGWINCH, on_signal, run);
+    loop_on_signal(SIGCONT, on_signal, run);
+    loop_on_signal(SIGTSTP, on_suspend_signal, run);
+}
+
+static bool start_gateway(struct run *run, struct error *error)
+{
+    struct run_plan *plan = &run->plan;
+    const struct sandbox_config config = {.name = plan->spec.name,
+                                          .policy_path = plan->fixed->path};
+    struct gateway *gateway = plan->gateway;
+    plan->gateway = NULL;
+    run->supervisor =
+        supervisor_start(gateway, plan->spec.state, plan->spec.name, plan->policy->sha256, error);
+    if (!run->supervisor)
+        return false;
+    struct policy *policy = plan->policy;
+    plan->policy = NULL;
+    run->tenant = tenant_add(run->supervisor, &config, policy, error);
+    if (!run->tenant)
+        return false;
+    if (run_plan_may_reload(plan)) {
+        tenant_follow_policy(run->tenant, &plan->request);
+        tenant_vet_reloads(run->tenant, run_plan_vet, plan);
+    }
+    open_entrance(run);
+    return true;
+}
+
+/* The sandbox comes first, so that it is built while the gateway starts. */
+static bool start(struct run *run, struct error *error)
+{
+    const struct sandbox_spec *spec = &run->plan.spec;
+    run->events = (struct sandbox_events){.locked = on_locked,
+                                          .terminal = on_terminal,
+                                          .refused = on_refused,
+                                          .preflight = on_preflight,
+                                          .runtime = on_runtime,
+                                          .stopped = on_stopped,
+                                          .ended = on_ended,
+                                          .context = run};
+    take_signals(run);
+    run->sandbox = spec->process->image ? container_open(spec, &run->events, error)
+                                        : native_open(spec, &run->events, error);
+    if (!run->sandbox || !start_gateway(run, error) ||
+        !run_launch_make(&run->plan, run->tenant, supervisor_ca_pem(run->supervisor), &run->launch,
+                         error))
+        return false;
+    run->is_started = !run->has_ended;
+    return !run->is_started || run->sandbox->start(run->sandbox, &run->launch, error);
+}
+
+static void stop_gateway(struct run *run)
+{
+    struct call *call = run->plan.call;
+    const char *state = run->plan.spec.state, *learned = call_value(call, "learn");
+    const char *chain = arena_text(&call->arena, slice_of(supervisor_chain(run->supervisor)));
+    struct error error;
+    if (!supervisor_stop(run->supervisor, run->status, STOP_GRACE_MS))
+        say("warning: the log of this run is incomplete");
+    if (learned && run->is_started &&
+        !learn_write(learned, state, chain, &run->plan.request, &error)) {
+        say("%s", error.text);
+        run->status = EXIT_RUN_FAILED;
+    }
+    run_summary_print(state, chain, run->status, call_has(call, "json"));
+}
+
+static void finish(struct run *run)
+{
+    terminal_close(&run->terminal);
+    if (run->sandbox)
+        run->sandbox->close(run->sandbox);
+    if (run->why.text[0])
+        say("%s", run->why.text);
+    lock_sockets_close(&run->sockets);
+    if (run->supervisor)
+        stop_gateway(run);
+}
+
+static int run_command(struct call *call)
+{
+    /* Static, since the signal handlers outlast this call. */
+    static struct run run;
+    struct error error;
+    run.sockets = LOCK_NO_SOCKETS;
+    if (run_plan_make(&run.plan, call, &run.status)) {
+        if (!start(&run, &error))
+            on_ended(&run, EXIT_RUN_FAILED, error.text);
+        while (!run.has_ended)
+            loop_turn(-1);
+        finish(&run);
+    }
+    run_plan_free(&run.plan);
+    return run.status;
+}
+
+static const struct option_spec options[] = {
+    {.name = "policy",
+     .value = "FILE",
+     .help = "the policy; the other flags add to it",
+     .letter = 'p'},
+    {.name = "ceiling", .value = "FILE", .help = "a policy that every request must pass as well"},
+    {.name = "name",
+     .value = "SANDBOX",
+     .help = "its name in the log, and for budgets (default: default)"},
+    {.name = "allow",
+     .value = "HOST[:PORT]",
+     .help = "allow a host, on port 443 unless stated",
+     .repeats = true},
+    {.name = "allow-address",
+     .value = "CIDR",
+     .help = "let allowed names have these non-public addresses",
+     .repeats = true},
+    {.name = "secret",
+     .value = "NAME@HOST[,HOST...]",
+     .help = "bind a secret to these hosts, and allow them",
+     .repeats = true},
+    {.name = "read", .value = "PATH", .help = "show a file or folder, read-only", .repeats = true},
+    {.name = "write", .value = "PATH", .help = "show a file or folder, writable", .repeats = true},
+    {.name = "home", .value = "DIR", .help = "keep the sandbox's home in this folder"},
+    {.name = "publish",
+     .value = "[ADDRESS:]HOSTPORT:PORT",
+     .help = "a way in to a port, on 127.0.0.1 unless stated",
+     .repeats = true},
+    {.name = "learn",
+     .value = "FILE",
+     .help = "let unnamed hosts through, and write the policy that the run needed"},
+    {.name = "image", .value = "REF", .help = "run in a container of this image"},
+    {.name = "upstream-ca",
+     .value = "FILE",
+     .help = "trust these roots too, for origins",
+     .repeats = true},
+    {.name = "upstream-proxy",
+     .value = "URL",
+     .help = "the way upstream (default: HTTPS_PROXY and NO_PROXY)"},
+    {.name = "resolve",
+     .value = "NAME=ADDRESS",
+     .help = "use this address in place of DNS",
+     .repeats = true},
+};
+
+const struct command command_run = {
+    .summary = "run a command in a sandbox whose only way out is the gateway",
+    .operands = "-- CMD [ARG]...",
+    .details =
+        "CMD sees the system and what is on PATH read-only, the working directory writable,\n"
+        "and a fresh /tmp and home. It holds placeholders, never secrets.\n\n"
+        "The status is CMD's (128+N for signal N), or 124 at the time limit, 125 where\n"
+        "postern itself fails, 126 where CMD is denied or its preflight fails, and 127\n"
+        "where it is not found.",
+    .options = options,
+    .option_count = COUNT(options),
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .reports = true,
+    .runs_others = true,
+    .run = run_command,
+};

@@ -1,0 +1,226 @@
+#include "cli/run_launch.h"
+
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "certs/trust.h"
+#include "sandbox/programs.h"
+#include "sandbox/trace.h"
+
+#define BUNDLE_PATH SANDBOX_OWN_FOLDER "/ca-bundle.pem"
+#define JAVA_STORE_PATH SANDBOX_OWN_FOLDER "/cacerts"
+#define NAME_SERVICES "/etc/nsswitch.conf"
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+static const char *const terminal_and_locale[] = {"TERM",
+                                                  "COLORTERM",
+                                                  "TERM_PROGRAM",
+                                                  "TERM_PROGRAM_VERSION",
+                                                  "COLUMNS",
+                                                  "LINES",
+                                                  "NO_COLOR",
+                                                  "LANG",
+                                                  "LANGUAGE",
+                                                  "LC_ALL",
+                                                  "LC_CTYPE",
+                                                  "LC_COLLATE",
+                                                  "LC_MESSAGES",
+                                                  "LC_MONETARY",
+                                                  "LC_NUMERIC",
+                                                  "LC_TIME",
+                                                  "LC_ADDRESS",
+                                                  "LC_IDENTIFICATION",
+                                                  "LC_MEASUREMENT",
+                                                  "LC_NAME",
+                                                  "LC_PAPER",
+                                                  "LC_TELEPHONE",
+                                                  NULL};
+
+struct maker {
+    struct arena *arena;
+    const struct run_plan *plan;
+    bool is_native;
+    struct pairs variables;
+    struct sandbox_launch *launch;
+};
+
+static struct pair *find(const struct maker *maker, struct slice name)
+{
+    for (size_t i = 0; i < maker->variables.count; i++)
+        if (slice_is(name, maker->variables.items[i].name))
+            return &maker->variables.items[i];
+    return NULL;
+}
+
+static void set(struct maker *maker, const char *name, const char *value)
+{
+    struct pair *there = find(maker, slice_of(name));
+    if (there)
+        there->value = value;
+    else
+        pairs_add(maker->arena, &maker->variables, name, value);
+}
+
+static void extend(struct maker *maker, const char *name, const char *separator, const char *more)
+{
+    const struct pair *there = find(maker, slice_of(name));
+    set(maker, name,
+        there ? arena_format(maker->arena, "%s%s%s", there->value, separator, more) : more);
+}
+
+static bool is_passed(const struct maker *maker, const char *name)
+{
+    const struct strings *patterns = &maker->plan->spec.process->env_pass;
+    if (strings_contain(&maker->plan->secret_variables, slice_of(name)))
+        return false;
+    for (size_t i = 0; i < patterns->count; i++)
+        if (fnmatch(patterns->items[i], name, 0) == 0)
+            return true;
+    return name_is_among(name, terminal_and_locale) ||
+           (maker->is_native && strcmp(name, "PATH") == 0);
+}
+
+static void set_all(struct maker *maker, const char *const *assignments, size_t count,
+                    bool is_hosts)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct slice name, value;
+        if (!slice_cut(slice_of(assignments[i]), '=', &name, &value))
+            continue;
+        const char *key = arena_text(maker->arena, name);
+        if (!is_hosts || is_passed(maker, key))
+            set(maker, key, arena_text(maker->arena, value));
+    }
+}
+
+static void make_environment(struct maker *maker, const struct tenant *tenant)
+{
+    const struct sandbox_spec *spec = &maker->plan->spec;
+    const struct sandbox_view view = {"127.0.0.1", SANDBOX_PROXY_PORT, BUNDLE_PATH};
+    struct strings gateways = {0};
+    size_t host_count = 0;
+    while (environ[host_count])
+        host_count++;
+    if (maker->is_native)
+        set(maker, "PATH", DEFAULT_PATH);
+    set_all(maker, (const char *const *)environ, host_count, true);
+    if (maker->is_native)
+        set(maker, "HOME", spec->view.home);
+    tenant_environment(tenant, &view, maker->arena, &gateways);
+    set_all(maker, gateways.items, gateways.count, false);
+    for (size_t i = 0; i < spec->process->env_set.count; i++)
+        set(maker, spec->process->env_set.items[i].name, spec->process->env_set.items[i].value);
+    /* A JDK that is not the distribution's has a trust store of its own. */
+    extend(maker, "JAVA_TOOL_OPTIONS", " ", TRUST_JAVA_OPTION JAVA_STORE_PATH);
+    if (maker->is_native && spec->process->deny.count > 0)
+        extend(maker, "PATH", ":", DENIED_FOLDER);
+    for (size_t i = 0; i < maker->variables.count; i++)
+        strings_add(maker->arena, &maker->launch->environment,
+                    arena_format(maker->arena, "%s=%s", maker->variables.items[i].name,
+                                 maker->variables.items[i].value));
+}
+
+/* Of two files at one path, the later is kept. */
+static void add_file(struct maker *maker, const char *path, struct slice contents)
+{
+    struct sandbox_launch *launch = maker->launch;
+    size_t at = 0;
+    while (at < launch->files.count && strcmp(launch->files.items[at].path, path) != 0)
+        at++;
+    if (at == launch->files.count)
+        launch->files.items = arena_extend(maker->arena, launch->files.items, launch->files.count++,
+                                           sizeof *launch->files.items);
+    launch->files.items[at] = (struct sandbox_file){path, contents};
+}
+
+static void cover_system_stores(struct maker *maker, const char *const *paths,
+                                struct slice contents)
+{
+    for (; maker->is_native && *paths; paths++) {
+        struct trace store = trace_path(maker->arena, *paths);
+        if (S_ISREG(store.mode))
+            add_file(maker, store.real, contents);
+    }
+}
+
+static bool add_trust(struct maker *maker, struct error *error)
+{
+    SCOPED(buf_free) struct buf pem = {0};
+    SCOPED(buf_free) struct buf java = {0};
+    if (!trust_add_bundle(&pem, maker->launch->ca_pem, error) ||
+        !trust_add_java_store(&java, buf_slice(&pem), error))
+        return false;
+    struct slice bundle = arena_copy(maker->arena, buf_slice(&pem));
+    struct slice store = arena_copy(maker->arena, buf_slice(&java));
+    add_file(maker, BUNDLE_PATH, bundle);
+    add_file(maker, JAVA_STORE_PATH, store);
+    cover_system_stores(maker, trust_bundle_paths, bundle);
+    cover_system_stores(maker, trust_java_paths, store);
+    return true;
+}
+
+/* Modules such as mdns end the search for some names before DNS is asked. */
+static void simplify_name_services(struct maker *maker)
+{
+    SCOPED(buf_free) struct buf hosts = {0};
+    SCOPED(buf_free) struct buf ours = {0};
+    struct error ignored;
+    if (!file_read(NAME_SERVICES, MIB, &hosts, &ignored))
+        return;
+    struct slice rest = buf_slice(&hosts);
+    for (struct slice line; slice_next(&rest, '\n', &line);)
+        if (!slice_starts(slice_trim(line), "hosts:"))
+            buf_printf(&ours, "%.*s\n", SLICE_ARGS(line));
+    buf_add_text(&ours, "hosts: files dns\n");
+    add_file(maker, NAME_SERVICES, arena_copy(maker->arena, buf_slice(&ours)));
+}
+
+static void add_names(struct maker *maker)
+{
+    add_file(maker, "/etc/resolv.conf", SLICE("nameserver " LOCK_NAMESERVER "\n"));
+    add_file(maker, "/etc/hosts",
+             slice_of(arena_format(maker->arena,
+                                   "127.0.0.1 localhost\n::1 localhost ip6-localhost\n"
+                                   "127.0.1.1 %s\n",
+                                   maker->plan->spec.name)));
+    if (maker->is_native)
+        simplify_name_services(maker);
+}
+
+/* ${NAME} is that variable of the sandbox's. Where it has none, the text stays as it is. */
+static struct slice expand(const struct maker *maker, struct slice text)
+{
+    SCOPED(buf_free) struct buf out = {0};
+    for (size_t start; (start = slice_find(text, SLICE("${"))) != NOT_FOUND;) {
+        struct slice name, after;
+        buf_add(&out, slice_head(text, start));
+        text = slice_from(text, start + 2);
+        const struct pair *variable =
+            slice_cut(text, '}', &name, &after) ? find(maker, name) : NULL;
+        buf_add_text(&out, variable ? variable->value : "${");
+        text = variable ? after : text;
+    }
+    buf_add(&out, text);
+    return arena_copy(maker->arena, buf_slice(&out));
+}
+
+bool run_launch_make(const struct run_plan *plan, const struct tenant *tenant, struct slice ca_pem,
+                     struct sandbox_launch *launch, struct error *error)
+{
+    struct maker maker = {.arena = &plan->call->arena,
+                          .plan = plan,
+                          .is_native = !plan->spec.process->image,
+                          .launch = launch};
+    launch->ca_pem = arena_copy(maker.arena, ca_pem);
+    make_environment(&maker, tenant);
+    add_names(&maker);
+    if (!add_trust(&maker, error))
+        return false;
+    const struct pairs *files = &plan->fixed->filesystem.files;
+    for (size_t i = 0; i < files->count; i++)
+        add_file(&maker, view_expand(maker.arena, &plan->spec.view, files->items[i].name),
+                 expand(&maker, slice_of(files->items[i].value)));
+    return true;
+}

@@ -1,0 +1,10 @@
+/* CMD's environment, and the files that are made for it. */
+#pragma once
+
+#include "cli/run_plan.h"
+#include "supervisor/supervisor.h"
+
+/* The result lives in the call's arena. */
+MUST_CHECK bool run_launch_make(const struct run_plan *plan, const struct tenant *tenant,
+                                struct slice ca_pem, struct sandbox_launch *launch,
+                                struct error *error);

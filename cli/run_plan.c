@@ -1,0 +1,277 @@
+#include "cli/run_plan.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "sandbox/trace.h"
+#include "vault/exposure.h"
+
+#define DEFAULT_NAME "default"
+#define DEFAULT_PUBLISH_ADDRESS "127.0.0.1"
+
+static bool load(struct run_plan *plan)
+{
+    struct call *call = plan->call;
+    SCOPED(report_free) struct report report = {0};
+    plan->request = (struct policy_request){.path = call_value(call, "policy"),
+                                            .ceiling = call_value(call, "ceiling"),
+                                            .allow = call_values(call, "allow"),
+                                            .allow_address = call_values(call, "allow-address"),
+                                            .secret = call_values(call, "secret"),
+                                            .read = call_values(call, "read"),
+                                            .write = call_values(call, "write"),
+                                            .image = call_value(call, "image"),
+                                            .is_learning = call_has(call, "learn")};
+    const struct upstream_flags upstream = {.ca_files = call_values(call, "upstream-ca"),
+                                            .resolve = call_values(call, "resolve"),
+                                            .proxy = call_value(call, "upstream-proxy")};
+    plan->policy = policy_load(&plan->request, &report);
+    plan->gateway = gateway_new();
+    bool is_loaded = gateway_apply_flags(plan->gateway, &upstream, &report) && plan->policy;
+    report_print(&report, false);
+    return is_loaded;
+}
+
+static bool copy_policy(struct run_plan *plan, struct error *error)
+{
+    SCOPED(buf_free) struct buf packed = {0};
+    policy_pack(plan->policy, &packed);
+    plan->fixed = policy_unpack(buf_slice(&packed));
+    return plan->fixed || fail(error, "cannot copy the policy");
+}
+
+static bool parse_port(struct slice text, uint16_t *port)
+{
+    uint64_t number = 0;
+    bool is_port = slice_to_number(text, UINT16_MAX, &number) && number > 0;
+    *port = (uint16_t)number;
+    return is_port;
+}
+
+static bool parse_publication(struct slice text, struct endpoint *outside, uint16_t *inside)
+{
+    size_t last = slice_find_last_byte(text, ':');
+    struct slice host = slice_head(text, last);
+    if (last == NOT_FOUND || !parse_port(slice_from(text, last + 1), inside))
+        return false;
+    if (slice_find_byte(host, ':') != NOT_FOUND)
+        return endpoint_parse(host, outside) && outside->port != 0;
+    return address_parse(SLICE(DEFAULT_PUBLISH_ADDRESS), &outside->address) &&
+           parse_port(host, &outside->port);
+}
+
+static int listen_at(const struct endpoint *endpoint)
+{
+    struct sockaddr_storage address;
+    socklen_t size = endpoint_to_socket(endpoint, &address);
+    const int on = 1;
+    SCOPED(fd_close)
+    int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+        bind(fd, (const struct sockaddr *)&address, size) != 0 || listen(fd, SOMAXCONN) != 0)
+        return -1;
+    return fd_take(&fd);
+}
+
+static bool open_published(struct run_plan *plan, struct error *error)
+{
+    struct strings given = call_values(plan->call, "publish");
+    struct sandbox_spec *spec = &plan->spec;
+    spec->published.items =
+        arena_new(&plan->call->arena, given.count, sizeof *spec->published.items);
+    for (size_t i = 0; i < given.count; i++) {
+        struct endpoint outside = {0};
+        uint16_t inside;
+        if (!parse_publication(slice_of(given.items[i]), &outside, &inside))
+            return fail(error, "--publish %s is not [ADDRESS:]HOSTPORT:PORT", given.items[i]);
+        if (inside == SANDBOX_PROXY_PORT)
+            return fail(error, "--publish: port %u is the gateway's own", inside);
+        int listener = listen_at(&outside);
+        if (listener < 0)
+            return fail_errno(error, "--publish: cannot listen on %s",
+                              endpoint_format(&outside).text);
+        spec->published.items[spec->published.count++] = (struct published_port){listener, inside};
+    }
+    return true;
+}
+
+/* A policy may serve many machines, but a flag that names nothing is a slip of the hand. */
+static bool check_flag_paths(struct run_plan *plan, const char *flag, struct error *error)
+{
+    struct strings paths = call_values(plan->call, flag);
+    for (size_t i = 0; i < paths.count; i++)
+        if (paths.items[i][0] != '~' && access(paths.items[i], F_OK) != 0)
+            return fail_errno(error, "--%s %s", flag, paths.items[i]);
+    return true;
+}
+
+static bool check_passed_variables(const struct run_plan *plan, const struct strings *sources,
+                                   struct error *error)
+{
+    const struct strings *passed = &plan->fixed->process.env_pass;
+    for (size_t i = 0; i < passed->count; i++)
+        if (strings_contain(sources, slice_of(passed->items[i])))
+            return fail(error, "process.env.pass names %s, which holds a secret; remove it there",
+                        passed->items[i]);
+    return true;
+}
+
+/* The policy and its ceilings, by the names given, since a symlink among them matters too. */
+static struct strings policy_files(const struct run_plan *plan)
+{
+    struct strings files = {0};
+    const char *const named[] = {plan->request.path, plan->request.ceiling, SYSTEM_CEILING};
+    for (size_t i = 0; i < COUNT(named); i++)
+        if (named[i] && (i < 2 || access(named[i], F_OK) == 0))
+            strings_add(&plan->call->arena, &files, named[i]);
+    return files;
+}
+
+/* Other runs may keep their keys in a state folder that is not this run's. */
+static void add_state_folders(struct run_plan *plan, struct strings *hidden)
+{
+    static const struct pair usual[] = {
+        {"POSTERN_STATE", ""}, {"XDG_STATE_HOME", "/postern"}, {"HOME", "/.local/state/postern"}};
+    struct arena *arena = &plan->call->arena;
+    strings_add(arena, hidden, plan->spec.state);
+    for (size_t i = 0; i < COUNT(usual); i++) {
+        const char *base = getenv(usual[i].name);
+        const char *path =
+            base && base[0] ? arena_format(arena, "%s%s", base, usual[i].value) : NULL;
+        if (path && access(path, F_OK) == 0)
+            strings_add(arena, hidden, path);
+    }
+}
+
+static const char *search_path(const struct process *process)
+{
+    for (size_t i = 0; i < process->env_set.count; i++)
+        if (strcmp(process->env_set.items[i].name, "PATH") == 0)
+            return process->env_set.items[i].value;
+    return getenv("PATH");
+}
+
+static bool plan_view(struct run_plan *plan, struct error *error)
+{
+    struct arena *arena = &plan->call->arena;
+    const struct upstream *upstream = &plan->gateway->upstream;
+    secrets_inputs(plan->fixed, plan->spec.state, arena, &plan->secret_files,
+                   &plan->secret_variables);
+    source_inputs(&upstream->proxy_auth, arena, &plan->secret_files, &plan->secret_variables);
+    struct view_request request = {.filesystem = &plan->fixed->filesystem,
+                                   .lasting_home = call_value(plan->call, "home"),
+                                   .search_path = search_path(&plan->fixed->process),
+                                   .is_for_container = plan->fixed->process.image != NULL,
+                                   .read_only = policy_files(plan)};
+    add_state_folders(plan, &request.hidden);
+    for (size_t i = 0; i < plan->secret_files.count; i++)
+        strings_add(arena, &request.hidden, plan->secret_files.items[i]);
+    struct strings roots = call_values(plan->call, "upstream-ca");
+    for (size_t i = 0; i < roots.count; i++)
+        strings_add(arena, &request.read_only, roots.items[i]);
+    return view_plan(arena, &request, &plan->spec.view, error);
+}
+
+static bool check_commands(const struct run_plan *plan, const struct policy *policy,
+                           struct error *error)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    const struct view *view = &plan->spec.view;
+    struct strings writable = {0};
+    for (size_t i = 0; i < view->mounts.count; i++)
+        if (view->mounts.items[i].kind == VIEW_WRITE)
+            strings_add(&arena, &writable, view->mounts.items[i].source);
+    return secrets_check_commands(policy, &writable, error);
+}
+
+static bool describe(struct run_plan *plan, struct error *error)
+{
+    struct sandbox_spec *spec = &plan->spec;
+    if (!copy_policy(plan, error))
+        return false;
+    spec->process = &plan->fixed->process;
+    spec->names_programs = policy_names_programs(plan->fixed);
+    spec->command = plan->call->operands;
+    for (int fd = 0; fd < 3; fd++)
+        spec->terminals |= isatty(fd) ? 1U << fd : 0;
+    return check_flag_paths(plan, "read", error) && check_flag_paths(plan, "write", error) &&
+           plan_view(plan, error) && check_passed_variables(plan, &plan->secret_variables, error) &&
+           check_commands(plan, plan->fixed, error) && open_published(plan, error);
+}
+
+bool run_plan_make(struct run_plan *plan, struct call *call, int *status)
+{
+    struct error error;
+    plan->call = call;
+    plan->spec.name = call_has(call, "name") ? call_value(call, "name") : DEFAULT_NAME;
+    *status = call_wrong_status(call);
+    if (!sandbox_name_is_valid(slice_of(plan->spec.name))) {
+        *status = call_wrong(call, "--name takes up to 63 letters, digits, dots, dashes and "
+                                   "underscores, starting with a letter or digit");
+        return false;
+    }
+    if (!load(plan))
+        return false;
+    *status = EXIT_RUN_FAILED;
+    plan->spec.state = call_state(call, NULL, true);
+    if (!plan->spec.state)
+        return false;
+    if (describe(plan, &error))
+        return true;
+    say("%s", error.text);
+    return false;
+}
+
+void run_plan_free(struct run_plan *plan)
+{
+    for (size_t i = 0; i < plan->spec.published.count; i++)
+        fd_close(&plan->spec.published.items[i].listener);
+    policy_free(&plan->policy);
+    policy_free(&plan->fixed);
+    gateway_free(&plan->gateway);
+}
+
+bool run_plan_may_reload(const struct run_plan *plan)
+{
+    struct strings files = policy_files(plan);
+    for (size_t i = 0; i < files.count; i++) {
+        /* A pipe, as from <(...), can be read only once. */
+        struct stat status;
+        if (stat(files.items[i], &status) != 0 || !S_ISREG(status.st_mode) ||
+            view_can_write(&plan->spec.view, files.items[i]))
+            return false;
+    }
+    return files.count > 0;
+}
+
+static bool is_passed(const struct run_plan *plan, const char *variable)
+{
+    const struct strings *passed = &plan->fixed->process.env_pass;
+    for (size_t i = 0; i < passed->count; i++)
+        if (fnmatch(passed->items[i], variable, 0) == 0)
+            return !strings_contain(&plan->secret_variables, slice_of(variable));
+    return false;
+}
+
+bool run_plan_vet(void *context, const struct policy *policy, struct error *error)
+{
+    const struct run_plan *plan = context;
+    SCOPED(arena_free) struct arena arena = {0};
+    struct strings files = {0}, variables = {0};
+    secrets_inputs(policy, plan->spec.state, &arena, &files, &variables);
+    for (size_t i = 0; i < files.count; i++)
+        if (!strings_contain(&plan->secret_files, slice_of(files.items[i])) &&
+            view_can_read(&plan->spec.view, files.items[i]))
+            return fail(error, "the sandbox can see %s, which now holds a secret; start it again",
+                        files.items[i]);
+    for (size_t i = 0; i < variables.count; i++)
+        if (is_passed(plan, variables.items[i]))
+            return fail(error, "the sandbox was passed %s, which now holds a secret",
+                        variables.items[i]);
+    if (plan->spec.process->image && !plan->spec.names_programs && policy_names_programs(policy))
+        return fail(error, "`programs` cannot be added while a container runs; start it again");
+    return check_commands(plan, policy, error);
+}

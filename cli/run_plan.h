@@ -1,0 +1,27 @@
+/* From run's flags to a policy, a gateway and a sandbox's description. Nothing is started. */
+#pragma once
+
+#include "cli/command.h"
+#include "config/load.h"
+#include "sandbox/sandbox.h"
+
+/* Its texts live in the call's arena. */
+struct run_plan {
+    struct call *call;
+    struct policy_request request;
+    struct policy *policy;   /* until the supervisor takes it */
+    struct gateway *gateway; /* likewise */
+    /* A copy that no reload replaces: the filesystem and process domains are fixed at the start. */
+    struct policy *fixed;
+    struct strings secret_files, secret_variables;
+    struct sandbox_spec spec;
+};
+
+/* False after saying why, with the status to exit with in `status`. */
+MUST_CHECK bool run_plan_make(struct run_plan *plan, struct call *call, int *status);
+void run_plan_free(struct run_plan *plan);
+
+/* Whether the policy comes from files that the sandbox cannot have changed. */
+bool run_plan_may_reload(const struct run_plan *plan);
+/* For tenant_vet_reloads(), with the plan as its context. */
+MUST_CHECK bool run_plan_vet(void *context, const struct policy *policy, struct error *error);

@@ -1,0 +1,230 @@
+#include "cli/run_summary.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "audit/query.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "policy/match.h"
+#include "policy/reason.h"
+
+#define KINDS_LIMIT 1000
+#define SHOWN_KINDS 8
+#define SHOWN_BYTES 120
+
+/* Refusals that read the same. */
+struct kind {
+    const char *event, *what, *reason;
+    const char *flag, *advice; /* "" where there is none */
+    uint64_t count;
+};
+
+struct summary {
+    struct arena arena;
+    struct table by_text;
+    struct kind *kinds[KINDS_LIMIT];
+    size_t kind_count;
+    uint64_t total;
+};
+
+static const char *text_of(struct arena *arena, const struct entry *entry, enum record_key key)
+{
+    SCOPED(buf_free) struct buf scratch = {0};
+    return arena_text(arena, entry_text(entry, key, &scratch));
+}
+
+static const char *authority_of(struct arena *arena, const struct entry *entry, enum record_key key,
+                                uint16_t usual_port)
+{
+    SCOPED(buf_free) struct buf text = {0};
+    uint16_t port = (uint16_t)entry_number(entry, KEY_PORT);
+    authority_add_text(&text, slice_of(text_of(arena, entry, key)), port ? port : usual_port,
+                       usual_port);
+    return arena_text(arena, buf_slice(&text));
+}
+
+/* A person will paste the flag into a shell, so only a well-formed name goes into one. */
+static const char *allow_flag(struct arena *arena, const struct entry *entry)
+{
+    struct host host;
+    if (!host_normalise(slice_of(text_of(arena, entry, KEY_HOST)), &host))
+        return "";
+    return arena_format(arena, "--allow %s", authority_of(arena, entry, KEY_HOST, 443));
+}
+
+static const char *address_flag(struct arena *arena, const char *message)
+{
+    const char *start = strstr(message, ", or give --allow-address ");
+    struct address address;
+    const char *last_word = strrchr(message, ' ');
+    return start && last_word && address_parse(slice_of(last_word + 1), &address)
+               ? arena_format(arena, "--allow-address %s", address_format(&address).text)
+               : "";
+}
+
+static void describe_request(struct arena *arena, const struct entry *entry, struct kind *kind)
+{
+    const char *method = text_of(arena, entry, KEY_METHOD);
+    const char *message = text_of(arena, entry, KEY_MESSAGE);
+    const char *cause = strstr(message, " is refused: ");
+    enum reason reason = reason_from_code(slice_of(kind->reason));
+    bool lacks_host = reason == REASON_HOST_NOT_ALLOWED;
+    kind->what =
+        lacks_host || strcmp(method, "CONNECT") == 0
+            ? authority_of(arena, entry, KEY_HOST, 0)
+            : arena_format(arena, "%s %s%s", method, authority_of(arena, entry, KEY_HOST, 443),
+                           text_of(arena, entry, KEY_PATH));
+    kind->advice = cause ? cause + strlen(" is refused: ") : message;
+    if (lacks_host && strstr(message, "--allow "))
+        kind->flag = allow_flag(arena, entry);
+    else if (reason == REASON_ADDRESS_NOT_ALLOWED)
+        kind->flag = address_flag(arena, message);
+}
+
+static void describe_lookup(struct arena *arena, const struct entry *entry, struct kind *kind)
+{
+    kind->what = entry_has(entry, KEY_HOST)
+                     ? arena_format(arena, "lookup of %s", text_of(arena, entry, KEY_HOST))
+                     : "further lookups";
+    if (reason_from_code(slice_of(kind->reason)) == REASON_HOST_NOT_ALLOWED)
+        kind->flag = allow_flag(arena, entry);
+    else
+        kind->advice = text_of(arena, entry, KEY_RULE);
+}
+
+static void describe_packet(struct arena *arena, const struct entry *entry, struct kind *kind)
+{
+    kind->what = entry_has(entry, KEY_ADDRESS)
+                     ? arena_format(arena, "%s to %s", text_of(arena, entry, KEY_PROTOCOL),
+                                    authority_of(arena, entry, KEY_ADDRESS, 0))
+                     : "further packets";
+    kind->advice = "only TCP to an allowed host can leave";
+}
+
+static void describe_exec(struct arena *arena, const struct entry *entry, struct kind *kind)
+{
+    SCOPED(buf_free) struct buf line = {0};
+    SCOPED(buf_free) struct buf scratch = {0};
+    struct slice rest = entry->values[KEY_ARGV], word;
+    buf_printf(&line, "running %s", text_of(arena, entry, KEY_PROGRAM));
+    for (bool is_first = true; entry_next_item(&rest, &word, &scratch); is_first = false)
+        if (!is_first)
+            buf_printf(&line, " %.*s", SLICE_ARGS(word));
+    kind->what = arena_text(arena, buf_slice(&line));
+    kind->advice = arena_format(arena, "stopped by %s", text_of(arena, entry, KEY_RULE));
+}
+
+static struct kind describe(struct arena *arena, const struct entry *entry)
+{
+    struct kind kind = {.event = arena_text(arena, entry->head.event_name),
+                        .reason = text_of(arena, entry, KEY_REASON),
+                        .flag = "",
+                        .advice = "",
+                        .count = entry_has(entry, KEY_COUNT) ? entry_number(entry, KEY_COUNT) : 1};
+    if (entry->head.event == EVENT_REQUEST)
+        describe_request(arena, entry, &kind);
+    else if (entry->head.event == EVENT_DNS)
+        describe_lookup(arena, entry, &kind);
+    else if (entry->head.event == EVENT_PACKET)
+        describe_packet(arena, entry, &kind);
+    else
+        describe_exec(arena, entry, &kind);
+    if (strlen(kind.what) > SHOWN_BYTES)
+        kind.what = arena_format(arena, "%.*s...", SHOWN_BYTES, kind.what);
+    return kind;
+}
+
+static void count(struct summary *summary, const struct entry *entry)
+{
+    SCOPED(arena_free) struct arena scratch = {0};
+    struct kind seen = describe(&scratch, entry);
+    struct slice key = slice_of(arena_format(&scratch, "%s %s", seen.reason, seen.what));
+    struct kind *kind = table_get(&summary->by_text, key);
+    summary->total += seen.count;
+    if (kind) {
+        kind->count += seen.count;
+    } else if (summary->kind_count < KINDS_LIMIT) {
+        kind = arena_new(&summary->arena, 1, sizeof *kind);
+        *kind = describe(&summary->arena, entry);
+        table_put(&summary->by_text, key, kind);
+        summary->kinds[summary->kind_count++] = kind;
+    }
+}
+
+static void read_chain(struct summary *summary, const char *state, const char *chain)
+{
+    const uint32_t events =
+        1U << EVENT_REQUEST | 1U << EVENT_DNS | 1U << EVENT_PACKET | 1U << EVENT_EXEC;
+    SCOPED(query_close)
+    struct query *query = query_open(&(struct query_setup){
+        .state = state, .filter = {.chain = chain, .events = events, .only_denied = true}});
+    const struct entry *entry;
+    struct error error;
+    for (enum query_step step; (step = query_next(query, &entry, &error)) != QUERY_END;) {
+        if (step == QUERY_ENTRY)
+            count(summary, entry);
+        else if (step == QUERY_FAILED)
+            say("cannot read back what was refused: %s", error.text);
+    }
+}
+
+static void print_text(const struct summary *summary)
+{
+    if (summary->total == 0)
+        return;
+    say("refused %" PRIu64 " attempt%s:", summary->total, summary->total == 1 ? "" : "s");
+    for (size_t i = 0; i < size_min(summary->kind_count, SHOWN_KINDS); i++) {
+        const struct kind *kind = summary->kinds[i];
+        SCOPED(buf_free) struct buf line = {0};
+        buf_add_text(&line, kind->what);
+        if (kind->count > 1)
+            buf_printf(&line, " (%" PRIu64 " times)", kind->count);
+        if (kind->flag[0])
+            buf_printf(&line, ": to allow it, give %s", kind->flag);
+        else
+            buf_printf(&line, ": %s", kind->advice[0] ? kind->advice : kind->reason);
+        say("  %s", buf_text(&line));
+    }
+    if (summary->kind_count > SHOWN_KINDS)
+        say("  and more, which `postern audit show --denied` lists");
+}
+
+static void add_member(struct buf *out, const char *name, const char *text)
+{
+    if (!text[0])
+        return;
+    buf_printf(out, ",\"%s\":", name);
+    text_add_json(out, slice_of(text));
+}
+
+static void print_json(const struct summary *summary, const char *chain, int exit_status)
+{
+    SCOPED(buf_free) struct buf out = {0};
+    buf_printf(&out, "{\"exit_status\":%d", exit_status);
+    add_member(&out, "chain", chain);
+    buf_printf(&out, ",\"refused\":%" PRIu64 ",\"refusals\":[", summary->total);
+    for (size_t i = 0; i < summary->kind_count; i++) {
+        const struct kind *kind = summary->kinds[i];
+        buf_printf(&out, "%s{\"count\":%" PRIu64, i ? "," : "", kind->count);
+        add_member(&out, "event", kind->event);
+        add_member(&out, "what", kind->what);
+        add_member(&out, "reason", kind->reason);
+        add_member(&out, "flag", kind->flag);
+        add_member(&out, "message", kind->advice);
+        buf_add_byte(&out, '}');
+    }
+    fprintf(stderr, "%s]}\n", buf_text(&out));
+}
+
+void run_summary_print(const char *state, const char *chain, int exit_status, bool as_json)
+{
+    struct summary summary = {0};
+    read_chain(&summary, state, chain);
+    if (as_json)
+        print_json(&summary, chain, exit_status);
+    else
+        print_text(&summary);
+    table_free(&summary.by_text);
+    arena_free(&summary.arena);
+}

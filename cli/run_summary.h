@@ -1,0 +1,7 @@
+/* What a finished run was refused, and what would allow it, read back from its chain. */
+#pragma once
+
+#include <stdbool.h>
+
+/* On stderr, since stdout is CMD's: a few lines if anything was refused, or one line of JSON. */
+void run_summary_print(const char *state, const char *chain, int exit_status, bool as_json);

@@ -1,0 +1,232 @@
+#include "sandbox/view_guards.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "sandbox/probe.h"
+#include "sandbox/trace.h"
+
+#define SOCKET_TABLE_LIMIT (64 * MIB)
+
+/* What git on the host would obey or run. */
+static const char *const git_settings[] = {
+    "config",           "config.worktree", "hooks",
+    "modules/*/config", "modules/*/hooks", "modules/*/*/config",
+    "modules/*/*/hooks"};
+
+struct planner {
+    struct arena *arena;
+    struct view *view;
+    const struct strings *named;
+};
+
+/* The mount that shows this inside path, or NULL. */
+static const struct view_mount *mount_at(const struct view *view, const char *path)
+{
+    for (size_t i = view->mounts.count; i-- > 0;)
+        if (path_is_within(path, view->mounts.items[i].path))
+            return &view->mounts.items[i];
+    return NULL;
+}
+
+static void add_one(struct planner *planner, enum guard_kind kind, const char *source,
+                    const char *path)
+{
+    struct view *view = planner->view;
+    for (size_t i = 0; i < view->guards.count; i++) {
+        struct view_guard *guard = &view->guards.items[i];
+        if (strcmp(guard->path, path) == 0) {
+            guard->kind = kind > guard->kind ? kind : guard->kind;
+            return;
+        }
+    }
+    view->guards.items = arena_extend(planner->arena, view->guards.items, view->guards.count,
+                                      sizeof *view->guards.items);
+    view->guards.items[view->guards.count++] = (struct view_guard){kind, source, path};
+}
+
+static const char *inside_path(struct planner *planner, const struct view_mount *mount,
+                               const char *source)
+{
+    return arena_format(planner->arena, "%s%s", mount->path, source + strlen(mount->source));
+}
+
+/* Renaming a folder above a guard would take the guard along and free its name. */
+static void pin_ancestors(struct planner *planner, const struct view_mount *mount,
+                          const char *source)
+{
+    struct stat status;
+    while (strlen(source = path_folder(planner->arena, source)) > strlen(mount->source))
+        if (lstat(source, &status) == 0)
+            add_one(planner, GUARD_PIN, source, inside_path(planner, mount, source));
+}
+
+/* Guards a canonical host path in each place where it shows. */
+static void add_everywhere(struct planner *planner, enum guard_kind kind, const char *source)
+{
+    const struct view *view = planner->view;
+    for (size_t i = 0; i < view->mounts.count; i++) {
+        const struct view_mount *mount = &view->mounts.items[i];
+        if (!mount->source)
+            continue;
+        if (kind == GUARD_HIDE && path_is_within(mount->source, source))
+            add_one(planner, kind, mount->source, mount->path);
+        if (!path_is_within(source, mount->source))
+            continue;
+        const char *path = inside_path(planner, mount, source);
+        if (mount->kind == VIEW_WRITE)
+            pin_ancestors(planner, mount, source);
+        if (mount_at(view, path) == mount && (kind == GUARD_HIDE || mount->kind == VIEW_WRITE))
+            add_one(planner, kind, source, path);
+    }
+}
+
+static void protect(struct planner *planner, enum guard_kind kind, const char *path)
+{
+    struct trace trace = trace_path(planner->arena, path);
+    for (size_t i = 0; i < trace.links.count; i++)
+        add_everywhere(planner, GUARD_PIN, trace.links.items[i].name);
+    add_everywhere(planner, kind, trace.real);
+}
+
+static void protect_all(struct planner *planner, enum guard_kind kind, const struct strings *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        protect(planner, kind, view_expand(planner->arena, planner->view, paths->items[i]));
+}
+
+/* `folder` is taken literally, and `pattern` as the shell would, but that it matches dot files. */
+static struct strings matches(struct arena *arena, const char *folder, const char *pattern)
+{
+    SCOPED(buf_free) struct buf whole = {0};
+    for (const char *letter = folder; *letter; letter++)
+        buf_printf(&whole, "%s%c", strchr("*?[\\", *letter) ? "\\" : "", *letter);
+    buf_printf(&whole, "/%s", pattern);
+    struct strings paths = {0};
+    glob_t found = {0};
+    if (glob(buf_text(&whole), GLOB_PERIOD | GLOB_NOSORT, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++) {
+            const char *path = found.gl_pathv[i];
+            if (!strstr(arena_format(arena, "%s/", path + strlen(folder)), "/../") &&
+                !slice_ends(slice_of(path), "/."))
+                strings_add(arena, &paths, path);
+        }
+    globfree(&found);
+    return paths;
+}
+
+static void hide_denied(struct planner *planner, const char *written)
+{
+    const char *path = view_expand(planner->arena, planner->view, written);
+    const char *wildcard = strpbrk(written, "*?[");
+    protect(planner, GUARD_HIDE, path);
+    if (!wildcard)
+        return;
+    size_t literal = strlen(path) - strlen(wildcard);
+    size_t slash = slice_find_last_byte(slice_make(path, literal), '/');
+    struct strings paths = matches(
+        planner->arena, arena_text(planner->arena, slice_make(path, slash)), path + slash + 1);
+    protect_all(planner, GUARD_HIDE, &paths);
+}
+
+static bool is_named(const struct planner *planner, const char *path)
+{
+    return strings_contain(planner->named, slice_of(path));
+}
+
+static bool protect_repository(struct planner *planner, const char *folder, struct error *error)
+{
+    struct trace git = trace_path(planner->arena, path_join(planner->arena, folder, ".git"));
+    if (!git.mode || is_named(planner, git.real))
+        return true;
+    bool is_folder = S_ISDIR(git.mode);
+    protect(planner, is_folder ? GUARD_PIN : GUARD_READ_ONLY,
+            path_join(planner->arena, folder, ".git"));
+    if (!is_folder || !path_is_within(git.real, folder))
+        return true;
+    /* Only what exists can be made read-only. */
+    const char *hooks = path_join(planner->arena, git.real, "hooks");
+    if (mkdir(hooks, 0777) != 0 && errno != EEXIST && errno != EACCES && errno != EROFS)
+        return fail_errno(error, "cannot make %s", hooks);
+    for (size_t i = 0; i < COUNT(git_settings); i++) {
+        struct strings paths = matches(planner->arena, git.real, git_settings[i]);
+        for (size_t j = 0; j < paths.count; j++)
+            if (!is_named(planner, paths.items[j]))
+                protect(planner, GUARD_READ_ONLY, paths.items[j]);
+    }
+    return true;
+}
+
+/* A socket answers even through a read-only mount. */
+static bool hide_host_sockets(struct planner *planner, struct error *error)
+{
+    SCOPED(buf_free) struct buf table = {0};
+    if (!file_read("/proc/net/unix", SOCKET_TABLE_LIMIT, &table, error))
+        return false;
+    struct slice rest = buf_slice(&table);
+    for (struct slice line; slice_next(&rest, '\n', &line);) {
+        size_t start = slice_find(line, SLICE(" /"));
+        if (start == NOT_FOUND)
+            continue;
+        struct trace socket =
+            trace_path(planner->arena, arena_text(planner->arena, slice_from(line, start + 1)));
+        if (S_ISSOCK(socket.mode) && !is_named(planner, socket.real))
+            add_everywhere(planner, GUARD_HIDE, socket.real);
+    }
+    return true;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const struct view_guard *)a)->path, ((const struct view_guard *)b)->path);
+}
+
+static bool is_hidden(const struct view *view, size_t guard_count, const char *path)
+{
+    for (size_t i = 0; i < guard_count; i++)
+        if (view->guards.items[i].kind == GUARD_HIDE &&
+            path_is_within(path, view->guards.items[i].path))
+            return true;
+    return false;
+}
+
+static void order_guards(struct view *view)
+{
+    size_t kept = 0;
+    if (view->guards.count > 0)
+        qsort(view->guards.items, view->guards.count, sizeof *view->guards.items, by_path);
+    for (size_t i = 0; i < view->guards.count; i++)
+        if (!is_hidden(view, kept, view->guards.items[i].path))
+            view->guards.items[kept++] = view->guards.items[i];
+    view->guards.count = kept;
+}
+
+bool view_plan_guards(struct arena *arena, const struct view_request *request,
+                      const struct strings *credentials, const struct strings *named,
+                      struct view *view, struct error *error)
+{
+    struct planner planner = {arena, view, named};
+    protect_all(&planner, GUARD_HIDE, &request->hidden);
+    protect_all(&planner, GUARD_HIDE, credentials);
+    protect_all(&planner, GUARD_READ_ONLY, &request->read_only);
+    for (size_t i = 0; i < request->filesystem->deny.count; i++)
+        hide_denied(&planner, request->filesystem->deny.items[i]);
+    for (size_t i = 0; i < view->mounts.count; i++) {
+        const struct view_mount *mount = &view->mounts.items[i];
+        if (mount->kind == VIEW_READ)
+            add_everywhere(&planner, GUARD_READ_ONLY, mount->source);
+        if (mount->kind == VIEW_WRITE && !protect_repository(&planner, mount->source, error))
+            return false;
+    }
+    if ((request->is_for_container || probe_landlock() < LANDLOCK_ABI_SOCKETS) &&
+        !hide_host_sockets(&planner, error))
+        return false;
+    order_guards(view);
+    if (is_hidden(view, view->guards.count, view->folder))
+        return fail(error, "the working directory %s is hidden from the sandbox; run from another",
+                    view->folder);
+    return true;
+}
