@@ -1,0 +1,81 @@
+/* The inside of a keyring, for this folder alone. Pointers into it last until it next changes. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/table.h"
+#include "proxy/http/message.h"
+#include "proxy/secrets/keyring.h"
+#include "proxy/secrets/needles.h"
+
+struct key_part {
+    struct key *key;
+    struct slice placeholder;
+    size_t anchor_at;     /* where in the placeholder the bytes that index it are */
+    struct secret *value; /* or NULL, with `problem` */
+    char *problem;
+};
+
+struct key {
+    const struct binding *binding;
+    struct key_part parts[PART_COUNT];
+};
+
+enum slot_kind {
+    SLOT_HEADER,
+    SLOT_QUERY,
+    SLOT_FORM,
+    SLOT_PATH,
+    SLOT_KIND_COUNT,
+};
+
+/* What the secrets bound to one host and port ask for together. The strictest wins. */
+struct site {
+    bool is_bound, was_bound;
+    bool refuses_foreign, drops_ranges, signs_for_aws;
+    struct strings slots[SLOT_KIND_COUNT]; /* beyond the usual ones: names, or path patterns */
+    struct {
+        const struct key **items;
+        size_t count;
+    } adding; /* the keys that have `add` */
+};
+
+#define SPARE_TAILS 64
+
+struct keyring {
+    const struct policy *policy;
+    struct arena arena; /* of this configuration */
+    struct key *keys;
+    size_t key_count;
+    struct table keys_by_name;
+    struct strings slots[SLOT_KIND_COUNT]; /* of all the keys */
+    struct placeholder_index {
+        const struct key_part **places;
+        unsigned shift;
+    } index;
+
+    struct arena site_arena;
+    struct table sites;
+    struct history *history;
+    struct needles *needles; /* NULL until needed after a change */
+
+    /* Memory that is used over and over, so that requests allocate none. */
+    struct buf decoded, outline, filled, rebuilt;
+    struct buf joined, shown;
+    struct buf spare_tails[SPARE_TAILS];
+    size_t spare_tail_count;
+};
+
+/* Or NULL. */
+const struct key *keyring_key(const struct keyring *keyring, struct slice name);
+const struct needles *keyring_needles(struct keyring *keyring);
+
+/* sites.c. A site lasts until the next call. */
+const struct site *keyring_site(struct keyring *keyring, const struct head *request);
+void keyring_forget_sites(struct keyring *keyring);
+/* Adds the slots that a binding names to lists like those above. */
+void slots_gather(struct arena *arena, struct strings *slots, const struct binding *binding);
+
+/* placeholders.c. */
+void keyring_index_placeholders(struct keyring *keyring);
+/* The part whose placeholder comes first in `text`, and where; or NULL. */
+const struct key_part *keyring_find(const struct keyring *keyring, struct slice text, size_t *at);

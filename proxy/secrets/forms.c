@@ -1,0 +1,163 @@
+#include "proxy/secrets/forms.h"
+
+#include "base/encoding.h"
+#include "base/text.h"
+
+/* Base64 cut from a very short value would match by chance. */
+#define BASE64_SHORTEST 6
+
+struct speller {
+    struct arena *arena;
+    struct forms *forms;
+    size_t first; /* where this value's forms begin */
+    struct buf text;
+};
+
+static const struct percent_style {
+    const char *kept;
+    bool is_lower, has_plus;
+} percent_styles[] = {
+    {"", false, false},   {"", true, false},       {"", false, true},
+    {"/", false, false},  {"!*'()", false, false}, {FORM_KEPT_IN_PATH, false, false},
+    {"!*()", true, true},
+};
+
+static const struct json_style {
+    const char *as_unicode;
+    bool escapes_slash, is_ascii, is_upper;
+} json_styles[] = {
+    {"", false, false, false},       /* JavaScript */
+    {"", false, true, false},        /* Python */
+    {"", true, true, false},         /* PHP */
+    {"<>&", false, false, false},    /* Go */
+    {"<>&='", false, false, false},  /* Gson */
+    {"<>&'+\"`", false, true, true}, /* .NET */
+};
+
+static bool is_among(const char *set, char byte)
+{
+    return byte && strchr(set, byte);
+}
+
+static void keep(struct speller *speller, struct slice form)
+{
+    struct forms *forms = speller->forms;
+    for (size_t i = speller->first; i < forms->count; i++)
+        if (slice_equal(forms->items[i], form))
+            return;
+    forms->items = arena_extend(speller->arena, forms->items, forms->count, sizeof *forms->items);
+    forms->items[forms->count++] = arena_copy(speller->arena, form);
+}
+
+static void add_percent(struct buf *out, struct slice value, const struct percent_style *style)
+{
+    for (size_t i = 0; i < value.len; i++) {
+        size_t start = buf_len(out);
+        if (is_among(style->kept, value.ptr[i]))
+            buf_add_byte(out, value.ptr[i]);
+        else if (style->has_plus && value.ptr[i] == ' ')
+            buf_add_byte(out, '+');
+        else
+            percent_encode(out, slice_make(value.ptr + i, 1));
+        for (size_t at = start + 1; style->is_lower && at < buf_len(out); at++)
+            buf_data(out)[at] = ascii_lower(buf_data(out)[at]);
+    }
+}
+
+void form_add_percent(struct buf *out, struct slice value, const char *kept)
+{
+    add_percent(out, value, &(struct percent_style){.kept = kept});
+}
+
+static void add_unicode_escape(struct buf *out, uint32_t point, bool is_upper)
+{
+    uint32_t units[] = {point, 0};
+    if (point > 0xffff) {
+        units[0] = 0xd800 + ((point - 0x10000) >> 10);
+        units[1] = 0xdc00 + (point & 0x3ff);
+    }
+    for (size_t i = 0; i < COUNT(units) && units[i]; i++)
+        buf_printf(out, is_upper ? "\\u%04X" : "\\u%04x", units[i]);
+}
+
+static void add_json(struct buf *out, struct slice value, const struct json_style *style)
+{
+    while (value.len) {
+        char byte = value.ptr[0];
+        uint32_t point = 0;
+        size_t size = utf8_decode(value, &point);
+        if (size == 0) {
+            size = 1;
+            point = (uint8_t)byte;
+        }
+        if (is_among(style->as_unicode, byte) || (style->is_ascii && point > 0x7f)) {
+            add_unicode_escape(out, point, style->is_upper);
+        } else {
+            if (byte == '"' || byte == '\\' || (byte == '/' && style->escapes_slash))
+                buf_add_byte(out, '\\');
+            buf_add(out, slice_head(value, size));
+        }
+        value = slice_from(value, size);
+    }
+}
+
+/* The characters that the value alone decides when `lead` bytes come before it; and those with the
+ * last character too, which is decided where nothing follows the value. */
+static void keep_base64_at(struct speller *speller, struct slice value, size_t lead,
+                           void (*encode)(struct buf *, struct slice))
+{
+    SCOPED(buf_free) struct buf shifted = {.wipes = true};
+    buf_add(&shifted, slice_make("\0\0", lead));
+    buf_add(&shifted, value);
+    buf_clear(&speller->text);
+    encode(&speller->text, buf_slice(&shifted));
+    size_t first = (lead * 8 + 5) / 6, bits = buf_len(&shifted) * 8;
+    if (bits / 6 < first + BASE64_SHORTEST)
+        return;
+    keep(speller, slice_from(slice_head(buf_slice(&speller->text), bits / 6), first));
+    keep(speller, slice_from(slice_head(buf_slice(&speller->text), (bits + 5) / 6), first));
+}
+
+static void keep_echoes(struct speller *speller, struct slice sent)
+{
+    for (size_t i = 0; i < COUNT(percent_styles); i++) {
+        buf_clear(&speller->text);
+        add_percent(&speller->text, sent, &percent_styles[i]);
+        keep(speller, buf_slice(&speller->text));
+    }
+    for (size_t i = 0; i < COUNT(json_styles); i++) {
+        buf_clear(&speller->text);
+        add_json(&speller->text, sent, &json_styles[i]);
+        keep(speller, buf_slice(&speller->text));
+    }
+    for (size_t lead = 0; lead < 3; lead++) {
+        keep_base64_at(speller, sent, lead, base64_encode);
+        keep_base64_at(speller, sent, lead, base64url_encode);
+    }
+}
+
+static bool extends_previous(const struct forms *forms, size_t index)
+{
+    struct slice form = forms->items[index];
+    return slice_equal(slice_head(form, form.len - 1), forms->items[index - 1]);
+}
+
+void forms_add(struct arena *arena, struct forms *forms, struct slice value)
+{
+    static const char *const kept_when_sent[] = {"", FORM_KEPT_IN_PATH};
+    if (value.len < FORM_SHORTEST)
+        return;
+    struct speller speller = {arena, forms, forms->count, {.wipes = true}};
+    keep(&speller, value);
+    for (size_t i = 0; i < COUNT(kept_when_sent); i++) {
+        buf_clear(&speller.text);
+        form_add_percent(&speller.text, value, kept_when_sent[i]);
+        keep(&speller, buf_slice(&speller.text));
+    }
+    for (size_t lead = 0; lead < 3; lead++)
+        keep_base64_at(&speller, value, lead, base64_encode);
+    for (size_t i = speller.first, sent_end = forms->count; i < sent_end; i++)
+        if (i == speller.first || !extends_previous(forms, i))
+            keep_echoes(&speller, forms->items[i]);
+    buf_free(&speller.text);
+}

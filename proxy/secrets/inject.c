@@ -1,0 +1,249 @@
+#include "proxy/secrets/inject.h"
+
+#include "base/encoding.h"
+#include "proxy/secrets/aws.h"
+
+/* Scratch memory that a large form has grown is given back. */
+#define SCRATCH_KEPT (256 * KIB)
+
+static const struct {
+    const char *header, *prefix;
+} provider_slots[API_COUNT] = {
+    [API_OPENAI] = {"Authorization", "Bearer "},  [API_ANTHROPIC] = {"X-Api-Key", ""},
+    [API_GEMINI] = {"X-Goog-Api-Key", ""},        [API_AZURE] = {"Api-Key", ""},
+    [API_BEDROCK] = {"Authorization", "Bearer "},
+};
+
+static struct pass pass_begin(struct keyring *keyring, struct arena *arena,
+                              const struct head *request, const struct slice *body,
+                              struct refusal *refusal)
+{
+    return (struct pass){.keyring = keyring,
+                         .arena = arena,
+                         .site = keyring_site(keyring, request),
+                         .refusal = refusal,
+                         .request = request,
+                         .body = body,
+                         .sent = *request,
+                         .sent_body = body ? *body : SLICE("")};
+}
+
+static void pass_end(struct pass *pass)
+{
+    struct keyring *keyring = pass->keyring;
+    struct buf *scratch[] = {&keyring->decoded, &keyring->outline, &keyring->filled,
+                             &keyring->rebuilt};
+    for (size_t i = 0; i < COUNT(scratch); i++)
+        if (scratch[i]->capacity > SCRATCH_KEPT)
+            buf_free(scratch[i]);
+}
+
+static bool is_trace(struct slice method)
+{
+    return slice_is_nocase(method, "TRACE") || slice_is_nocase(method, "TRACK");
+}
+
+static bool visit_request(struct pass *pass, int64_t wall_ms)
+{
+    if (pass->keyring->key_count == 0)
+        return true;
+    if (pass->site->is_bound && is_trace(pass->request->method))
+        return refuse(pass->refusal, REASON_REQUEST_NOT_ALLOWED,
+                      "TRACE is never sent to %.*s, since a secret is bound there",
+                      SLICE_ARGS(pass->request->host));
+    if (!visit_headers(pass) || !visit_path(pass) || !visit_query(pass) || !visit_form(pass))
+        return false;
+    if (pass->signer)
+        return aws_sign_again(pass, wall_ms);
+    return pass->has_credential || pass->needs_body || add_credentials(pass);
+}
+
+static bool is_key_parameter(struct pass *pass, struct slice pair)
+{
+    const char *names[] = {"key", "api_key", "access_token", "subscription_key"};
+    struct slice name, value;
+    slice_cut(pair, '=', &name, &value);
+    buf_clear(&pass->keyring->decoded);
+    form_decode(&pass->keyring->decoded, name);
+    name = buf_slice(&pass->keyring->decoded);
+    return slot_name_resembles(name, &(struct strings){names, COUNT(names)}) ||
+           slice_is(name, "$key") || slice_starts_nocase(name, "x-amz-");
+}
+
+static void drop_key_parameters(struct pass *pass)
+{
+    struct slice query = head_query(&pass->sent), pair;
+    struct buf *target = &pass->keyring->rebuilt;
+    char separator = '?';
+    if (query.len == 0)
+        return;
+    buf_clear(target);
+    buf_add(target, head_path(&pass->sent));
+    while (slice_next(&query, '&', &pair)) {
+        if (is_key_parameter(pass, pair))
+            continue;
+        buf_add_byte(target, separator);
+        buf_add(target, pair);
+        separator = '&';
+    }
+    pass->sent.target = pass_keep(pass, target);
+}
+
+static void drop_credentials(struct pass *pass)
+{
+    struct fields *fields = &pass->sent.fields;
+    size_t kept = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        struct slice name = fields->items[i].name;
+        if (!header_is_usual_slot(name) && !slice_is_nocase(name, "cookie") &&
+            !aws_is_signing_header(name))
+            fields->items[kept++] = fields->items[i];
+    }
+    fields->count = kept;
+    drop_key_parameters(pass);
+}
+
+static bool visit_provider_call(struct pass *pass, const struct injection *injection,
+                                int64_t wall_ms)
+{
+    if (pass->fills)
+        drop_credentials(pass);
+    if (!injection->provider_secret)
+        return true;
+    const struct key *key = keyring_key(pass->keyring, slice_of(injection->provider_secret));
+    if (!key || !pass->site->is_bound)
+        return refuse(pass->refusal, REASON_SECRET_UNAVAILABLE,
+                      "%s is no longer this provider's key; try again", injection->provider_secret);
+    if (!pass_permits_route(pass, key, pass->refusal))
+        return false;
+    if (key->binding->aws)
+        return aws_sign_for_bedrock(pass, key, wall_ms);
+    if (!pass_use(pass, key))
+        return false;
+    if (pass->fills)
+        pass_set_header(pass, provider_slots[injection->api].header,
+                        provider_slots[injection->api].prefix, key);
+    return true;
+}
+
+static bool visit(struct pass *pass, const struct injection *injection, int64_t wall_ms)
+{
+    return injection->is_for_provider ? visit_provider_call(pass, injection, wall_ms)
+                                      : visit_request(pass, wall_ms);
+}
+
+static void note_site(struct injection *injection, const struct site *site)
+{
+    injection->scrubs = injection->scrubs || site->is_bound || site->was_bound;
+    injection->drops_cookies = site->refuses_foreign;
+}
+
+static bool judge(struct pass *pass, struct injection *injection)
+{
+    bool is_allowed = visit(pass, injection, 0);
+    note_site(injection, pass->site);
+    injection->needs_body = is_allowed && pass->needs_body;
+    injection->names = is_allowed ? pass->names : (struct strings){0};
+    return is_allowed;
+}
+
+bool inject_judge(struct keyring *keyring, struct arena *arena, const struct head *request,
+                  const struct slice *body, struct injection *injection, struct refusal *refusal)
+{
+    SCOPED(pass_end) struct pass pass = pass_begin(keyring, arena, request, body, refusal);
+    *injection = (struct injection){0};
+    return judge(&pass, injection);
+}
+
+bool inject_judge_provider(struct keyring *keyring, struct arena *arena, const struct head *request,
+                           const struct slice *body, const struct provider *provider,
+                           struct injection *injection, struct refusal *refusal)
+{
+    SCOPED(pass_end) struct pass pass = pass_begin(keyring, arena, request, body, refusal);
+    *injection = (struct injection){.is_for_provider = true, .api = provider->api};
+    if (provider->secret)
+        injection->provider_secret = arena_text(arena, slice_of(provider->secret));
+    return judge(&pass, injection);
+}
+
+bool inject_screen_provider_call(struct keyring *keyring, struct arena *arena,
+                                 const struct head *request, struct refusal *refusal)
+{
+    SCOPED(pass_end) struct pass pass = pass_begin(keyring, arena, request, NULL, refusal);
+    pass.only_screens = true;
+    return visit_headers(&pass) && visit_query(&pass);
+}
+
+/* Asks for a reply in which a secret would show whole and as it is. */
+static void ask_for_plain_reply(struct pass *pass)
+{
+    struct fields *fields = &pass->sent.fields;
+    size_t kept = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        struct slice name = fields->items[i].name;
+        bool slices = slice_is_nocase(name, "range") || slice_is_nocase(name, "if-range") ||
+                      slice_is_nocase(name, "request-range");
+        bool disguises = slice_is_nocase(name, "accept-encoding") ||
+                         slice_is_nocase(name, "accept-charset") ||
+                         slice_is_nocase(name, "sec-websocket-extensions") ||
+                         slice_is_nocase(name, "grpc-accept-encoding") ||
+                         slice_is_nocase(name, "connect-accept-encoding");
+        if (!disguises && !(slices && pass->site->drops_ranges))
+            fields->items[kept++] = fields->items[i];
+    }
+    fields->count = kept;
+    fields_add(pass->arena, fields, SLICE("Accept-Encoding"), SLICE("identity"));
+}
+
+static bool was_recorded(const struct pass *pass, const struct injection *injection)
+{
+    for (size_t i = 0; i < pass->names.count; i++)
+        if (!strings_contain(&injection->names, slice_of(pass->names.items[i])))
+            return false;
+    return !pass->needs_body;
+}
+
+bool inject_apply(struct keyring *keyring, struct arena *arena, struct injection *injection,
+                  struct head *request, struct slice *body, int64_t wall_ms,
+                  struct refusal *refusal)
+{
+    SCOPED(pass_end) struct pass pass = pass_begin(keyring, arena, request, body, refusal);
+    pass.fills = true;
+    pass.sent.fields = fields_copy(arena, &request->fields);
+    if (!visit(&pass, injection, wall_ms))
+        return false;
+    if (!was_recorded(&pass, injection))
+        return refuse(refusal, REASON_SECRET_UNAVAILABLE,
+                      "the policy's secrets changed while this request waited; try again");
+    note_site(injection, pass.site);
+    if (injection->scrubs)
+        ask_for_plain_reply(&pass);
+    if (body && pass.sent_body.ptr != body->ptr) {
+        *body = pass.sent_body;
+        pass.sent.body_length = (int64_t)body->len;
+    }
+    *request = pass.sent;
+    return true;
+}
+
+static bool hides_content(const struct field *field)
+{
+    if (slice_is_nocase(field->name, "sec-websocket-extensions"))
+        return true;
+    return (slice_is_nocase(field->name, "grpc-encoding") ||
+            slice_is_nocase(field->name, "connect-content-encoding")) &&
+           !slice_is_nocase(field->value, "identity");
+}
+
+bool inject_screen_reply(const struct injection *injection, struct head *reply,
+                         struct refusal *refusal)
+{
+    if (injection->drops_cookies)
+        fields_remove(&reply->fields, "set-cookie");
+    for (size_t i = 0; injection->scrubs && i < reply->fields.count; i++)
+        if (hides_content(&reply->fields.items[i]))
+            return refuse(refusal, REASON_UPSTREAM_UNREADABLE,
+                          "the origin compresses its messages, so they cannot be checked for "
+                          "secrets; turn gRPC or WebSocket compression off in the client");
+    return true;
+}

@@ -1,0 +1,140 @@
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "proxy/secrets/contents.h"
+#include "proxy/secrets/history.h"
+#include "vault/value.h"
+
+struct keyring *keyring_new(void)
+{
+    struct keyring *keyring = memory_new(1, sizeof *keyring);
+    keyring->history = history_new();
+    keyring->decoded = keyring->outline = keyring->filled = keyring->rebuilt = keyring->joined =
+        keyring->shown = (struct buf){.wipes = true};
+    return keyring;
+}
+
+static void retire_keys(struct keyring *keyring, struct key *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t part = 0; part < PART_COUNT; part++) {
+            history_add_value(keyring->history, keys[i].binding->name, &keys[i].parts[part].value);
+            free(keys[i].parts[part].problem);
+        }
+    }
+}
+
+void keyring_free(struct keyring *keyring)
+{
+    if (!keyring)
+        return;
+    /* Not retire_keys(): the policy may be gone already. */
+    for (size_t i = 0; i < keyring->key_count * PART_COUNT; i++) {
+        struct key_part *part = &keyring->keys[i / PART_COUNT].parts[i % PART_COUNT];
+        secret_free(&part->value);
+        free(part->problem);
+    }
+    struct buf *scratch[] = {&keyring->decoded, &keyring->outline, &keyring->filled,
+                             &keyring->rebuilt, &keyring->joined,  &keyring->shown};
+    for (size_t i = 0; i < COUNT(scratch); i++)
+        buf_free(scratch[i]);
+    for (size_t i = 0; i < keyring->spare_tail_count; i++)
+        buf_free(&keyring->spare_tails[i]);
+    keyring_forget_sites(keyring);
+    history_free(keyring->history);
+    needles_free(&keyring->needles);
+    table_free(&keyring->keys_by_name);
+    arena_free(&keyring->arena);
+    free(keyring);
+}
+
+/* Values move over from `old`, unless it was another kind of secret. */
+static void make_key(struct keyring *keyring, struct key *key, const struct slice *placeholders,
+                     struct key *old)
+{
+    bool inherits = old && !old->binding->aws == !key->binding->aws;
+    for (enum secret_part i = 0; i < PART_COUNT; i++) {
+        struct key_part *part = &key->parts[i];
+        part->key = key;
+        part->placeholder = arena_copy(&keyring->arena, placeholders[i]);
+        if (inherits && binding_source(key->binding, i)) {
+            part->value = old->parts[i].value;
+            part->problem = old->parts[i].problem;
+            old->parts[i] = (struct key_part){0};
+        }
+    }
+    table_put(&keyring->keys_by_name, slice_of(key->binding->name), key);
+    slots_gather(&keyring->arena, keyring->slots, key->binding);
+}
+
+void keyring_configure(struct keyring *keyring, const struct policy *policy,
+                       const struct slice *placeholders)
+{
+    SCOPED(arena_free) struct arena old_arena = keyring->arena;
+    SCOPED(table_free) struct table old_names = keyring->keys_by_name;
+    struct key *old_keys = keyring->keys;
+    size_t old_count = keyring->key_count;
+    if (keyring->policy)
+        history_add_hosts(keyring->history, keyring->policy);
+
+    keyring->policy = policy;
+    keyring->arena = (struct arena){0};
+    keyring->keys_by_name = (struct table){0};
+    memset(keyring->slots, 0, sizeof keyring->slots);
+    keyring->key_count = policy->secrets.count;
+    keyring->keys = arena_new(&keyring->arena, keyring->key_count, sizeof *keyring->keys);
+    for (size_t i = 0; i < keyring->key_count; i++) {
+        struct key *key = &keyring->keys[i];
+        key->binding = &policy->secrets.items[i];
+        make_key(keyring, key, placeholders + i * PART_COUNT,
+                 table_get(&old_names, slice_of(key->binding->name)));
+    }
+    retire_keys(keyring, old_keys, old_count);
+    keyring_index_placeholders(keyring);
+    keyring_forget_sites(keyring);
+}
+
+bool keyring_set(struct keyring *keyring, struct slice name, enum secret_part part,
+                 struct slice value, struct slice problem)
+{
+    struct key *key = table_get(&keyring->keys_by_name, name);
+    if (!key || (unsigned)part >= PART_COUNT)
+        return false;
+    if (!binding_source(key->binding, part))
+        return value.len == 0;
+    struct key_part *held = &key->parts[part];
+    if (held->value && secret_matches(held->value, value))
+        return true;
+    history_add_value(keyring->history, key->binding->name, &held->value);
+    needles_free(&keyring->needles);
+    text_free(&held->problem);
+    /* The keeper has refused these already; this is the last stop before a header. */
+    struct error unfit;
+    if (value.len == 0)
+        held->problem = memory_format("%.*s", SLICE_ARGS(problem));
+    else if (!value_check(value, &unfit))
+        held->problem = memory_copy_text(unfit.text);
+    else
+        held->value = secret_new(value);
+    return true;
+}
+
+const struct key *keyring_key(const struct keyring *keyring, struct slice name)
+{
+    return table_get(&keyring->keys_by_name, name);
+}
+
+const struct needles *keyring_needles(struct keyring *keyring)
+{
+    if (keyring->needles)
+        return keyring->needles;
+    SCOPED(arena_free) struct arena arena = {.wipes = true};
+    struct forms forms = {0};
+    for (size_t i = 0; i < keyring->key_count; i++)
+        for (size_t part = 0; part < PART_COUNT; part++)
+            if (keyring->keys[i].parts[part].value)
+                forms_add(&arena, &forms, secret_reveal(keyring->keys[i].parts[part].value));
+    history_add_forms(keyring->history, &arena, &forms);
+    keyring->needles = needles_new(&forms);
+    return keyring->needles;
+}

@@ -1,0 +1,67 @@
+/* One pass over a request's credential slots, for this folder alone. Judging and injecting are the
+ * same pass, without and with `fills`, so that they cannot disagree. */
+#pragma once
+
+#include "policy/reason.h"
+#include "proxy/secrets/contents.h"
+
+struct pass {
+    struct keyring *keyring;
+    struct arena *arena;
+    const struct site *site;
+    struct refusal *refusal;
+    const struct head *request; /* as the sandbox sent it */
+    const struct slice *body;   /* or NULL */
+    bool only_screens;          /* a provider call, whose credentials will be dropped */
+
+    /* Where `fills`, these start as copies of the above and become what is sent. */
+    bool fills;
+    struct head sent;
+    struct slice sent_body;
+
+    struct strings names;
+    bool has_credential, needs_body;
+    const struct key *signer; /* the AWS key that the request is signed with, or NULL */
+};
+
+/* Where a credential may be written. */
+struct slot {
+    enum slot_kind kind;
+    struct slice name; /* for a path, the pattern */
+    bool is_basic;     /* the text is what Basic's base64 holds */
+    bool is_guarded;   /* anything but a placeholder here is a foreign credential */
+    /* Only some origins would read it as this slot. It is guarded, but never gets a secret. */
+    bool is_doubtful;
+};
+
+/* slot.c. Judges a slot's decoded text. Where it changes, `filled` is the new text, in the arena;
+ * otherwise it is empty. */
+MUST_CHECK bool slot_visit(struct pass *pass, const struct slot *slot, struct slice text,
+                           struct slice *filled);
+bool slot_belongs_to(const struct slot *slot, const struct binding *binding);
+bool header_is_usual_slot(struct slice name);
+/* Whether an origin might take `name` for one of `names`. */
+bool slot_name_resembles(struct slice name, const struct strings *names);
+/* Whether the key is bound to the request's host, method and path. */
+MUST_CHECK bool pass_permits(const struct pass *pass, const struct key *key,
+                             struct refusal *refusal);
+MUST_CHECK bool pass_permits_route(const struct pass *pass, const struct key *key,
+                                   struct refusal *refusal);
+/* Notes that the key will be sent. Refuses where it has no value. */
+MUST_CHECK bool pass_use(struct pass *pass, const struct key *key);
+/* Moves scratch text that holds a secret into the arena. */
+struct slice pass_keep(struct pass *pass, struct buf *text);
+
+/* in_headers.c, in_path.c and in_pairs.c, in the order in which they must be called. */
+MUST_CHECK bool visit_headers(struct pass *pass);
+MUST_CHECK bool visit_path(struct pass *pass);
+MUST_CHECK bool visit_query(struct pass *pass);
+MUST_CHECK bool visit_form(struct pass *pass);
+/* in_multipart.c, for visit_form(). */
+MUST_CHECK bool visit_multipart(struct pass *pass, struct slice content_type);
+
+/* Sets a header to `prefix` and the key's value. */
+void pass_set_header(struct pass *pass, const char *name, const char *prefix,
+                     const struct key *key);
+/* For a request without a credential: the site's keys that have `add`. */
+MUST_CHECK bool add_credentials(struct pass *pass);
