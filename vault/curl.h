@@ -9,6 +9,9 @@
 /* For role_start(): the host's proxy and CA variables, NULL-ended, in `arena`. */
 const char *const *curl_environment(struct arena *arena);
 
+/* The file of roots that those variables name, or NULL. */
+const char *curl_host_roots(void);
+
 /* Loads libcurl. Call it before confining. */
 MUST_CHECK bool curl_load(struct error *error);
 /* Leaves the process able to look names up, connect, and read the system's files and `readable`

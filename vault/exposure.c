@@ -1,0 +1,202 @@
+#include "vault/exposure.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "vault/placeholder.h"
+#include "vault/sources/sources.h"
+#include "vault/store.h"
+#include "vault/unlock.h"
+
+#define MOST_LINKS 40
+#define WORD_BREAKS " \t\n\"'`;|&<>()=:,"
+
+static void add_once(struct arena *arena, struct strings *list, const char *text)
+{
+    if (text && !strings_contain(list, slice_of(text)))
+        strings_add(arena, list, text);
+}
+
+static void add_local(const struct source *source, struct arena *arena, struct strings *files,
+                      struct strings *variables)
+{
+    if (source && source->kind == SOURCE_FILE)
+        add_once(arena, files, source->name);
+    else if (source && (source->kind == SOURCE_ENV || source->kind == SOURCE_DEFAULT))
+        add_once(arena, variables, source->name);
+}
+
+void source_inputs(const struct source *source, struct arena *arena, struct strings *files,
+                   struct strings *variables)
+{
+    const struct fetcher *fetcher = fetcher_for(source->kind);
+    add_local(source, arena, files, variables);
+    for (size_t i = 0; i < source->settings.count; i++)
+        add_local(source->settings.items[i].reference, arena, files, variables);
+    for (size_t i = 0; fetcher && i < fetcher->implied_count; i++)
+        if (source_implies(source, &fetcher->implied[i]))
+            add_local(&fetcher->implied[i].source, arena, files, variables);
+}
+
+static void add_existing(struct arena *arena, struct strings *files, const char *path)
+{
+    SCOPED(text_free) char *canonical = path ? realpath(path, NULL) : NULL;
+    add_once(arena, files, canonical);
+}
+
+static void add_vault_keys(const char *state, struct arena *arena, struct strings *files)
+{
+    SCOPED(buf_free) struct buf text = {0};
+    struct envelope envelope;
+    struct error unused;
+    add_existing(arena, files, getenv(KEY_FILE_VARIABLE));
+    add_existing(arena, files, getenv(PASSPHRASE_FILE_VARIABLE));
+    add_existing(arena, files, getenv("CREDENTIALS_DIRECTORY"));
+    if (file_read(arena_format(arena, "%s/" STORE_FILE_NAME, state), STORE_FILE_LIMIT, &text,
+                  &unused) &&
+        envelope_parse(buf_slice(&text), arena, &envelope, &unused) &&
+        envelope.lock.kind == LOCK_FILE)
+        add_existing(arena, files, envelope.lock.place);
+}
+
+void secrets_inputs(const struct policy *policy, const char *state, struct arena *arena,
+                    struct strings *files, struct strings *variables)
+{
+    /* A ceiling's secrets are hidden even where this policy does not use them. */
+    for (; policy; policy = policy->ceiling) {
+        for (size_t i = 0; i < policy->secrets.count * PART_COUNT; i++) {
+            const struct source *source =
+                binding_source(&policy->secrets.items[i / PART_COUNT], i % PART_COUNT);
+            if (source)
+                source_inputs(source, arena, files, variables);
+        }
+    }
+    add_vault_keys(state, arena, files);
+}
+
+struct inspection {
+    struct arena arena;
+    const struct strings *writable;
+    struct error *error;
+};
+
+static bool is_within_any(const char *path, const struct strings *folders)
+{
+    for (size_t i = 0; i < folders->count; i++)
+        if (path_is_within(path, folders->items[i]))
+            return true;
+    return false;
+}
+
+/* Resolves the path as the kernel would, looking at each place on the way: whoever can write one of
+ * them can choose where the path leads. */
+static bool passes_through_writable(struct inspection *inspection, struct slice rest)
+{
+    struct arena *arena = &inspection->arena;
+    struct slice here = SLICE(""), name;
+    for (size_t links = 0; slice_next(&rest, '/', &name);) {
+        if (slice_is(name, ".."))
+            here = slice_head(here, slice_find_last_byte(here, '/'));
+        if (name.len == 0 || slice_is(name, ".") || slice_is(name, ".."))
+            continue;
+        const char *next = arena_format(arena, "%.*s/%.*s", SLICE_ARGS(here), SLICE_ARGS(name));
+        char target[PATH_MAX];
+        ssize_t length = readlink(next, target, sizeof target);
+        /* A writable folder itself is a mount point in the sandbox, which cannot be replaced. */
+        bool leaves_again =
+            slice_starts(rest, "../") && strings_contain(inspection->writable, slice_of(next));
+        if ((is_within_any(next, inspection->writable) && !leaves_again) || links > MOST_LINKS)
+            return true;
+        if (length <= 0) {
+            here = slice_of(next);
+            continue;
+        }
+        links++;
+        here = target[0] == '/' ? SLICE("") : here;
+        rest = slice_of(arena_format(arena, "%.*s/%.*s", (int)length, target, SLICE_ARGS(rest)));
+    }
+    return false;
+}
+
+static bool check_path(struct inspection *inspection, struct slice path)
+{
+    return !slice_starts(path, "/") || !passes_through_writable(inspection, path) ||
+           fail(inspection->error,
+                "its command uses %.*s, which the sandbox can write; move that out of the working "
+                "directory and the other writable paths",
+                SLICE_ARGS(path));
+}
+
+/* The word, and each absolute path inside it, as in --config=/a/b or a shell's script. */
+static bool check_word(struct inspection *inspection, const char *word)
+{
+    if (!check_path(inspection, slice_of(word)))
+        return false;
+    while (*word) {
+        size_t length = strcspn(word, WORD_BREAKS);
+        if (!check_path(inspection, slice_make(word, length)))
+            return false;
+        word += length + strspn(word + length, WORD_BREAKS);
+    }
+    return true;
+}
+
+static bool check_program(struct inspection *inspection, const char *path)
+{
+    char line[256] = {0};
+    SCOPED(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 || read(fd, line, sizeof line - 1) < 2 || !slice_starts(slice_of(line), "#!"))
+        return check_path(inspection, slice_of(path));
+    line[strcspn(line, "\n")] = '\0';
+    return check_path(inspection, slice_of(path)) && check_word(inspection, line + 2);
+}
+
+/* All of PATH counts, since the command finds its own helpers there too. */
+static bool check_search_path(struct inspection *inspection, const char *program)
+{
+    for (struct slice rest = slice_of(getenv("PATH")), folder; slice_next(&rest, ':', &folder);) {
+        if (slice_starts(folder, "/") && passes_through_writable(inspection, folder))
+            return fail(inspection->error,
+                        "its command would look for programs in %.*s, which the sandbox can write; "
+                        "take that out of PATH",
+                        SLICE_ARGS(folder));
+        const char *candidate =
+            arena_format(&inspection->arena, "%.*s/%s", SLICE_ARGS(folder), program);
+        if (!strchr(program, '/') && access(candidate, X_OK) == 0 &&
+            !check_program(inspection, candidate))
+            return false;
+    }
+    return true;
+}
+
+static bool check_command(struct inspection *inspection, const struct source *source)
+{
+    const struct source_setting *setting = source_setting(source, "command");
+    if (!setting || setting->list.count == 0)
+        return true;
+    struct strings words = command_words(&setting->list, source->name, &inspection->arena);
+    for (size_t i = 1; i < words.count; i++)
+        if (!check_word(inspection, words.items[i]))
+            return false;
+    return (words.items[0][0] != '/' || check_program(inspection, words.items[0])) &&
+           check_search_path(inspection, words.items[0]);
+}
+
+bool secrets_check_commands(const struct policy *policy, const struct strings *writable,
+                            struct error *error)
+{
+    struct inspection inspection = {.writable = writable, .error = error};
+    bool is_safe = true;
+    for (size_t i = 0; is_safe && i < policy->secrets.count * PART_COUNT; i++) {
+        const struct binding *binding = &policy->secrets.items[i / PART_COUNT];
+        const struct source *source = binding_source(binding, i % PART_COUNT);
+        if (source && source->kind == SOURCE_COMMAND && !check_command(&inspection, source))
+            is_safe = fail_within(error, "the secret %s", binding->name);
+    }
+    arena_free(&inspection.arena);
+    return is_safe;
+}

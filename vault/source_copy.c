@@ -1,0 +1,54 @@
+#include "vault/source_copy.h"
+
+#include "base/wire.h"
+
+static const char *copy_text(const char *text, struct arena *arena)
+{
+    return text ? arena_text(arena, slice_of(text)) : NULL;
+}
+
+/* A reference is env:, file: or vault:, which have no settings of their own. */
+static struct source_setting copy_setting(const struct source_setting *setting, struct arena *arena)
+{
+    struct source_setting copy = {.key = copy_text(setting->key, arena),
+                                  .text = copy_text(setting->text, arena)};
+    for (size_t i = 0; i < setting->list.count; i++)
+        strings_add(arena, &copy.list, setting->list.items[i]);
+    if (setting->reference) {
+        copy.reference = arena_new(arena, 1, sizeof *copy.reference);
+        copy.reference->kind = setting->reference->kind;
+        copy.reference->name = copy_text(setting->reference->name, arena);
+    }
+    return copy;
+}
+
+struct source source_copy(const struct source *source, struct arena *arena)
+{
+    struct source copy = *source;
+    copy.name = copy_text(source->name, arena);
+    copy.settings.items = arena_new(arena, source->settings.count, sizeof *copy.settings.items);
+    for (size_t i = 0; i < source->settings.count; i++)
+        copy.settings.items[i] = copy_setting(&source->settings.items[i], arena);
+    return copy;
+}
+
+static void add_kind_and_name(struct buf *out, const struct source *source)
+{
+    wire_add_u8(out, (uint8_t)(source ? source->kind : SOURCE_NONE));
+    wire_add_slice(out, slice_of(source ? source->name : NULL));
+}
+
+void source_add_identity(struct buf *out, const struct source *source)
+{
+    add_kind_and_name(out, source);
+    wire_add_u64(out, (uint64_t)source->refresh_ms);
+    for (size_t i = 0; i < source->settings.count; i++) {
+        const struct source_setting *setting = &source->settings.items[i];
+        wire_add_slice(out, slice_of(setting->key));
+        wire_add_slice(out, slice_of(setting->text));
+        add_kind_and_name(out, setting->reference);
+        wire_add_u64(out, setting->list.count);
+        for (size_t j = 0; j < setting->list.count; j++)
+            wire_add_slice(out, slice_of(setting->list.items[j]));
+    }
+}

@@ -1,0 +1,29 @@
+/* Telling that a file has changed without reading it. Symlinks are followed. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/slice.h"
+
+/* All zero for a file that is missing. */
+struct stamp {
+    uint64_t device, inode, size, mode, changed_s, changed_ns;
+};
+
+static inline struct stamp stamp_of(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return (struct stamp){0};
+    return (struct stamp){status.st_dev,
+                          status.st_ino,
+                          (uint64_t)status.st_size,
+                          status.st_mode,
+                          (uint64_t)status.st_ctim.tv_sec,
+                          (uint64_t)status.st_ctim.tv_nsec};
+}
+
+static inline bool stamp_equal(const struct stamp *a, const struct stamp *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
