@@ -7,12 +7,12 @@ enum {
     BACKLOG_LIMIT = 1024 * 1024,
 };
 
-struct finding {
+struct found_programs {
     uint64_t serial;
     struct buf lists; /* as the supervisor sent them; empty for none */
 };
 
-static struct finding findings[REMEMBERED];
+static struct found_programs findings[REMEMBERED];
 static struct list waiting;
 
 static void read_list(struct wire *lists, struct arena *arena, struct strings *programs)
@@ -33,7 +33,7 @@ static void tell(struct exchange *exchange, struct slice found)
 
 void programs_await(struct exchange *exchange, exchange_step *then)
 {
-    const struct finding *finding = &findings[exchange->client.serial % REMEMBERED];
+    const struct found_programs *finding = &findings[exchange->client.serial % REMEMBERED];
     exchange->on_programs = then;
     list_remove(&exchange->awaiting_programs);
     if (finding->serial == exchange->client.serial && buf_len(&finding->lists)) {
@@ -50,7 +50,7 @@ void programs_await(struct exchange *exchange, exchange_step *then)
 bool programs_receive(struct wire *payload)
 {
     uint64_t serial = wire_u64(payload);
-    struct finding *finding = &findings[serial % REMEMBERED];
+    struct found_programs *finding = &findings[serial % REMEMBERED];
     finding->serial = serial;
     buf_clear(&finding->lists);
     buf_add(&finding->lists, payload->rest);
