@@ -1,0 +1,107 @@
+"""Lookups, against a name server of the test's own."""
+import os
+import signal
+import socket
+import struct
+import threading
+from contextlib import suppress
+
+import pytest
+
+from harness.processes import wait_until
+
+
+class NameServer:
+    """Answers A queries from `names`. A name that maps to None gets no answer at all."""
+
+    def __init__(self):
+        self.names, self.asked = {}, []
+        self.socket = socket.socket(type=socket.SOCK_DGRAM)
+        self.socket.bind(("127.0.0.1", 0))
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def serve(self):
+        with suppress(OSError):
+            while True:
+                query, sender = self.socket.recvfrom(512)
+                if reply := self.answer(query):
+                    self.socket.sendto(reply, sender)
+
+    def answer(self, query):
+        labels, at = [], 12
+        while query[at]:
+            labels.append(query[at + 1:at + 1 + query[at]].decode())
+            at += 1 + query[at]
+        name, wants_a = ".".join(labels).lower(), query[at + 1:at + 3] == b"\0\1"
+        self.asked += [name] * wants_a
+        if name in self.names and self.names[name] is None:
+            return None
+        addresses = self.names.get(name, []) * wants_a
+        flags = 0x8180 if name in self.names else 0x8183
+        return (query[:2] + struct.pack("!5H", flags, 1, len(addresses), 0, 0) + query[12:at + 5]
+                + b"".join(struct.pack("!3HIH", 0xc00c, 1, 1, 300, 4) + socket.inet_aton(address)
+                           for address in addresses))
+
+
+@pytest.fixture
+def dns(postern):
+    server = NameServer()
+    postern.env["POSTERN_NAMESERVERS"] = f"127.0.0.1:{server.socket.getsockname()[1]}"
+    yield server
+    server.socket.close()
+
+
+@pytest.fixture
+def web(origins):
+    return origins(tls=False)
+
+
+def policy(web):
+    return {"network": {"allow": [{"host": host, "port": web.port, "addresses": ["127.0.0.0/30"]}
+                                  for host in ("*.dns.test", "localhost")]}}
+
+
+def test_a_name_is_looked_up_once_and_each_address_is_tried(serve, dns, web):
+    dns.names["a.dns.test"] = ["127.0.0.2", "127.0.0.1"]  # the origin listens on the second alone
+    gateway = serve(policy(web), others={"neighbour": policy(web)})
+    for sandbox in (gateway, gateway, gateway.others["neighbour"]):
+        assert sandbox.request(f"http://a.dns.test:{web.port}/").status == 200
+    assert dns.asked.count("a.dns.test") == 1
+
+
+def test_one_bad_address_refuses_the_name(serve, dns, web):
+    dns.names["a.dns.test"] = ["127.0.0.1", "127.0.0.9"]
+    gateway = serve(policy(web))
+    assert gateway.request(f"http://a.dns.test:{web.port}/").reason == "address_not_allowed"
+    assert gateway.record("request")["address"] == "127.0.0.9" and web.connections == []
+
+
+def test_a_refused_host_is_never_looked_up(serve, dns, web):
+    gateway = serve(policy(web))
+    assert gateway.request(f"http://data.leak.test:{web.port}/").reason == "host_not_allowed"
+    answer = gateway.request(f"http://absent.dns.test:{web.port}/")
+    assert (answer.status, answer.reason) == (502, "upstream_unreachable")
+    assert "absent.dns.test" in dns.asked and not any("leak" in name for name in dns.asked)
+
+
+def test_a_lookup_that_gets_no_answer_times_out(serve, dns, web):
+    dns.names["mute.dns.test"] = None
+    answer = serve(policy(web), limits={"lookup": "300ms"}).request(
+        f"http://mute.dns.test:{web.port}/")
+    assert (answer.status, answer.reason) == (504, "upstream_timeout")
+
+
+def test_the_hosts_file_comes_before_dns(serve, dns, web):
+    rule = {"host": "localhost", "port": web.port, "addresses": ["127.0.0.0/8", "::1"]}
+    gateway = serve({"network": {"allow": [rule]}})
+    assert gateway.request(f"http://localhost:{web.port}/").status == 200 and dns.asked == []
+
+
+def test_a_dead_resolver_is_replaced(serve, dns, web):
+    dns.names.update({"a.dns.test": ["127.0.0.1"], "b.dns.test": ["127.0.0.1"]})
+    gateway = serve(policy(web))
+    assert gateway.request(f"http://a.dns.test:{web.port}/").status == 200
+    [first] = gateway.roles("resolver")
+    os.kill(first, signal.SIGKILL)
+    assert gateway.request(f"http://b.dns.test:{web.port}/").status == 200
+    wait_until(lambda: gateway.roles("resolver") not in ([], [first]))
