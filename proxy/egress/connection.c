@@ -31,7 +31,7 @@ void connection_open(struct connection *connection, const struct carrier *carrie
     stream_set_handler(stream, handler, connection);
 }
 
-void connection_close(struct connection *connection, void (*release)(struct task *))
+void connection_end(struct connection *connection, void (*release)(struct task *))
 {
     list_remove(&connection->pooled);
     timer_stop(&connection->idle);

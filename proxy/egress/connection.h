@@ -40,7 +40,7 @@ struct connection {
 void connection_open(struct connection *connection, const struct carrier *carrier,
                      const struct stream_handler *handler, struct stream *stream);
 /* Closes the stream now. `release` runs at the end of the turn, when no caller is left inside. */
-void connection_close(struct connection *connection, void (*release)(struct task *task));
+void connection_end(struct connection *connection, void (*release)(struct task *task));
 /* It has finished an exchange. */
 void connection_served(struct connection *connection);
 /* It carries nothing now: it is offered to the next exchange, and closed if none comes. */

@@ -87,8 +87,8 @@ static void on_deadline(struct timer *timer)
     struct dial *dial = CONTAINER_OF(timer, struct dial, deadline);
     bool is_handshake = dial->stage == SECURING_PARENT || dial->stage == SECURING_ORIGIN;
     give_up(dial, REASON_UPSTREAM_TIMEOUT,
-            is_handshake ? "the TLS handshake took longer than limits.handshake"
-                         : "there was no answer within limits.dial");
+            is_handshake ? "the TLS handshake took longer than limits.handshake_timeout"
+                         : "there was no answer within limits.dial_timeout");
 }
 
 static void enter(struct dial *dial, enum stage stage)

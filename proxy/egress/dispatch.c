@@ -50,8 +50,8 @@ static void begin(struct exchange *exchange, const struct link_event *event)
     upload_start(exchange);
     if (exchanges_open_count() > 2 * exchange_limit()) {
         /* Even a slowed refusal takes room. */
-        throttle_count(EVENT_REQUEST);
-        exchange_abort(exchange, REASON_OVERLOADED);
+        throttle_count(EVENT_REQUEST, 1);
+        exchange_break_off(exchange, REASON_OVERLOADED);
     } else if (exchanges_open_count() > exchange_limit()) {
         refuse_overloaded(exchange);
     } else {
@@ -67,7 +67,7 @@ static bool open_exchange(const struct channel_message *message)
     uint32_t id = wire_u32(&start);
     if (exchange_find(id))
         return false;
-    struct exchange *exchange = exchange_open(id);
+    struct exchange *exchange = exchange_begin(id);
     struct channel_message copy = *message;
     copy.payload.rest = arena_copy(&exchange->arena, message->payload.rest);
     struct link_event event;
@@ -129,6 +129,8 @@ static bool dispatch(struct channel_message *message)
         return answer_lookup(&event);
     if (event.type != LINK_PACKET)
         return continue_exchange(&event);
+    if (event.packet.missed)
+        throttle_count(EVENT_PACKET, event.packet.missed);
     if (throttle_admits(EVENT_PACKET))
         records_packet(&event.packet);
     return true;

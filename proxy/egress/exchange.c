@@ -62,7 +62,7 @@ static struct exchange *take_spare(void)
     return CONTAINER_OF(node, struct exchange, node);
 }
 
-struct exchange *exchange_open(uint32_t link_id)
+struct exchange *exchange_begin(uint32_t link_id)
 {
     struct exchange *exchange = take_spare();
     exchange->link_id = link_id;
@@ -134,7 +134,7 @@ void exchange_close(struct exchange *exchange)
     task_defer(&all.sweep, sweep);
 }
 
-void exchange_abort(struct exchange *exchange, enum reason reason)
+void exchange_break_off(struct exchange *exchange, enum reason reason)
 {
     link_send(egress.link,
               &(struct link_event){.type = LINK_ABORT, .id = exchange->link_id, .reason = reason});
@@ -145,9 +145,10 @@ static void on_silence(struct timer *timer)
 {
     struct exchange *exchange = CONTAINER_OF(timer, struct exchange, silence);
     struct refusal refusal;
-    refusal_set(&refusal, REASON_UPSTREAM_TIMEOUT,
-                "nothing was sent either way for %.1f s; limits.silence sets how long to wait",
-                (double)egress.limits.silence_ms / SECOND_MS);
+    refusal_set(
+        &refusal, REASON_UPSTREAM_TIMEOUT,
+        "nothing was sent either way for %.1f s; limits.silence_timeout sets how long to wait",
+        (double)egress.limits.silence_ms / SECOND_MS);
     attempt_fail(exchange, &refusal);
 }
 

@@ -106,11 +106,11 @@ struct exchange {
 
 /* NULL where that id is not open. */
 struct exchange *exchange_find(uint32_t link_id);
-MUST_CHECK struct exchange *exchange_open(uint32_t link_id);
+MUST_CHECK struct exchange *exchange_begin(uint32_t link_id);
 /* Cancels what it waits for, and records its end. It says nothing to the edge. */
 void exchange_close(struct exchange *exchange);
 /* Closes it so that the client sees a break. */
-void exchange_abort(struct exchange *exchange, enum reason reason);
+void exchange_break_off(struct exchange *exchange, enum reason reason);
 /* Something has moved, so its silence starts afresh. */
 void exchange_touch(struct exchange *exchange);
 

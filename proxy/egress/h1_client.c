@@ -38,7 +38,7 @@ static void release(struct task *task)
 
 static void close_client(struct connection *connection)
 {
-    connection_close(connection, release);
+    connection_end(connection, release);
 }
 
 static struct exchange *let_go(struct client *client)

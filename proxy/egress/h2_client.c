@@ -43,7 +43,7 @@ static void release(struct task *task)
 static void close_client(struct connection *connection)
 {
     task_cancel(&client_of(connection)->write);
-    connection_close(connection, release);
+    connection_end(connection, release);
 }
 
 static void write_frames(struct task *task);

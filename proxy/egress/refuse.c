@@ -43,7 +43,7 @@ static void word(struct exchange *exchange, struct head *head, struct buf *body)
 static void tell(struct exchange *exchange)
 {
     if (exchange->download.has_started) {
-        exchange_abort(exchange, exchange->refusal->reason);
+        exchange_break_off(exchange, exchange->refusal->reason);
         return;
     }
     SCOPED(buf_free) struct buf body = {0};
@@ -86,7 +86,7 @@ void exchange_refuse(struct exchange *exchange, const struct refusal *refusal,
 void exchange_fail(struct exchange *exchange, const struct refusal *refusal)
 {
     if (exchange->is_refused) {
-        exchange_abort(exchange, refusal->reason);
+        exchange_break_off(exchange, refusal->reason);
     } else if (!exchange->is_recorded) {
         exchange_refuse(exchange, refusal, NULL);
     } else {
@@ -98,5 +98,5 @@ void exchange_fail(struct exchange *exchange, const struct refusal *refusal)
 void refuse_count_if_untold(const struct exchange *exchange)
 {
     if (exchange->is_refused && timer_is_running(&exchange->delay))
-        throttle_count(EVENT_REQUEST);
+        throttle_count(EVENT_REQUEST, 1);
 }

@@ -35,7 +35,7 @@ static void abandon(struct exchange *exchange)
         stream_abort(relay->connection.stream);
         relay->connection.stream = NULL;
     }
-    connection_close(&relay->connection, release);
+    connection_end(&relay->connection, release);
 }
 
 static void send_more(struct exchange *exchange)

@@ -46,9 +46,9 @@ static void report(struct timer *timer)
     }
 }
 
-void throttle_count(enum event event)
+void throttle_count(enum event event, uint64_t count)
 {
-    throttle.counts[event]++;
+    throttle.counts[event] += count;
     if (!timer_is_running(&throttle.report))
         timer_start(&throttle.report, SECOND_MS, report);
 }
@@ -56,7 +56,7 @@ void throttle_count(enum event event)
 bool throttle_admits(enum event event)
 {
     if (excess() > 0) {
-        throttle_count(event);
+        throttle_count(event, 1);
         return false;
     }
     throttle.spent += ONE_REFUSAL;

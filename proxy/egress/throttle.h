@@ -8,6 +8,6 @@
 int64_t throttle_delay_ms(void);
 /* For a lookup or a packet: whether it gets a record of its own. If not, it has been counted. */
 bool throttle_admits(enum event event);
-void throttle_count(enum event event);
+void throttle_count(enum event event, uint64_t count);
 /* Writes the counts that are owed. */
 void throttle_stop(void);

@@ -171,6 +171,7 @@ static bool read_members(const struct reader *reader)
         return reader->is_from_edge && read_reject(reader);
     case LINK_PACKET:
         event->packet.protocol = wire_u8(wire);
+        event->packet.missed = wire_u32(wire);
         return reader->is_from_edge && read_endpoint(wire, &event->packet.destination);
     }
     return false;

@@ -105,6 +105,7 @@ static void add_members(struct buf *out, const struct link_event *event)
         break;
     case LINK_PACKET:
         wire_add_u8(out, event->packet.protocol);
+        wire_add_u32(out, event->packet.missed);
         add_endpoint(out, &event->packet.destination);
         break;
     }

@@ -86,7 +86,7 @@ def test_a_refused_host_is_never_looked_up(serve, dns, web):
 
 def test_a_lookup_that_gets_no_answer_times_out(serve, dns, web):
     dns.names["mute.dns.test"] = None
-    answer = serve(policy(web), limits={"lookup": "300ms"}).request(
+    answer = serve(policy(web), limits={"lookup_timeout": "300ms"}).request(
         f"http://mute.dns.test:{web.port}/")
     assert (answer.status, answer.reason) == (504, "upstream_timeout")
 

@@ -40,7 +40,7 @@ def test_an_origin_that_is_away_silent_or_not_tls(serve):
     away = f"{HOSTS[0]}:{free_port()}"
     with TcpServer(read_all) as silent, TcpServer(lambda c: c.sendall(b"220 hello\r\n")) as plain:
         rules = [{"host": away, "addresses": ["127.0.0.1"]}, *allow(silent, plain)]
-        gateway = serve({"network": {"allow": rules}}, limits={"handshake": "2s"})
+        gateway = serve({"network": {"allow": rules}}, limits={"handshake_timeout": "2s"})
         for authority, expected in {away: (502, "upstream_unreachable"),
                                     plain.authority: (502, "upstream_unreachable"),
                                     silent.authority: (504, "upstream_timeout")}.items():
@@ -50,7 +50,7 @@ def test_an_origin_that_is_away_silent_or_not_tls(serve):
 
 def test_silence_within_an_exchange_times_out(serve, origins):
     origin = origins(lambda request: request.connection.recv(1) and None, tls=False)
-    answer = serve(allowing(origin), limits={"silence": "1s"}).request(origin.url)
+    answer = serve(allowing(origin), limits={"silence_timeout": "1s"}).request(origin.url)
     assert (answer.status, answer.reason) == (504, "upstream_timeout")
 
 
