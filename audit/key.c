@@ -73,7 +73,7 @@ static bool create_key(const char *path, struct error *error)
 
 static EVP_PKEY *open_key(const char *state, bool creates, struct error *error)
 {
-    SCOPED(text_free) char *path = memory_format("%s/audit.key", state);
+    SCOPED(text_free) char *path = memory_format("%s/" AUDIT_KEY_FILE, state);
     if (creates && access(path, F_OK) != 0 && errno == ENOENT && !create_key(path, error))
         return NULL;
     uint8_t seed[KEY_SIZE];

@@ -5,6 +5,8 @@
 #include "base/buf.h"
 #include "base/error.h"
 
+#define AUDIT_KEY_FILE "audit.key"
+
 /* A plain value, so that it crosses a channel as it is. */
 struct public_key {
     uint8_t bytes[32];

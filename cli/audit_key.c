@@ -1,0 +1,38 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "audit/key.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+static int run(struct call *call)
+{
+    const char *state = call_state(call, NULL, true);
+    if (!state)
+        return EXIT_USAGE;
+    struct public_key key;
+    struct error error;
+    bool is_new = access(arena_format(&call->arena, "%s/" AUDIT_KEY_FILE, state), F_OK) != 0;
+    if (!public_key_of_state(state, true, &key, &error)) {
+        say("%s", error.text);
+        return EXIT_NO;
+    }
+    if (is_new)
+        say("%s had no key, and has this one now", state);
+    SCOPED(buf_free) struct buf pem = {0};
+    SCOPED(buf_free) struct buf json = {0};
+    public_key_add_pem(&key, &pem);
+    text_add_json(&json, buf_slice(&pem));
+    if (call_has(call, "json"))
+        printf("{\"algorithm\":\"Ed25519\",\"public_key\":%s}\n", buf_text(&json));
+    else
+        fputs(buf_text(&pem), stdout);
+    return EXIT_OK;
+}
+
+const struct command command_audit_key = {
+    .summary = "print the audit log's public key",
+    .details = "Keep it away from this machine, and give it to `postern audit verify --key`.",
+    .reports = true,
+    .run = run,
+};

@@ -1,0 +1,115 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "audit/verify.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+/* On a terminal, one line that is redrawn; elsewhere, a line now and then. */
+static void verify_with_progress(struct verifier *verifier)
+{
+    bool is_terminal = isatty(STDERR_FILENO), is_drawn = false;
+    int64_t next_ms = clock_steady_ms() + SECOND_MS;
+    while (verify_step(verifier)) {
+        if (clock_steady_ms() < next_ms)
+            continue;
+        const struct verify_report *report = verify_report(verifier);
+        fprintf(stderr, "%spostern: verified %" PRIu64 " of %" PRIu64 " MiB%s",
+                is_terminal ? "\r" : "", report->bytes_done / MIB, report->bytes_total / MIB,
+                is_terminal ? "" : "\n");
+        is_drawn = is_terminal;
+        next_ms = clock_steady_ms() + (is_terminal ? 200 : 5 * SECOND_MS);
+    }
+    if (is_drawn)
+        fputs("\r\033[K", stderr);
+}
+
+static void describe(const struct finding *finding, struct buf *out)
+{
+    text_add_printable(out, slice_of(finding->file[0] ? finding->file : finding->chain));
+    if (finding->line)
+        buf_printf(out, ":%" PRIu64, finding->line);
+    if (buf_len(out))
+        buf_add_text(out, ": ");
+    text_add_printable(out, slice_of(finding->message));
+}
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void print_report(const struct verify_report *report)
+{
+    for (size_t i = 0; i < report->finding_count; i++) {
+        SCOPED(buf_free) struct buf text = {0};
+        describe(&report->findings[i], &text);
+        if (report->findings[i].is_fault)
+            printf("%s\n", buf_text(&text));
+        else
+            say("warning: %s", buf_text(&text));
+    }
+    if (report->faults) {
+        printf("broken: %" PRIu64 " fault%s\n", report->faults, plural(report->faults));
+        return;
+    }
+    printf("ok: %" PRIu64 " record%s in %" PRIu64 " chain%s", report->records,
+           plural(report->records), report->chains, plural(report->chains));
+    if (report->running_chains)
+        printf(" (%" PRIu64 " still running, with no `stop` yet)", report->running_chains);
+    if (report->unsigned_records)
+        printf(", %" PRIu64 " unsigned", report->unsigned_records);
+    if (report->anchors)
+        printf(", against %" PRIu64 " anchor%s", report->anchors, plural(report->anchors));
+    if (report->warnings)
+        printf("; %" PRIu64 " warning%s", report->warnings, plural(report->warnings));
+    printf("\n");
+}
+
+static int run(struct call *call)
+{
+    const char *state = call_state(call, NULL, false), *key_path = call_value(call, "key");
+    struct public_key key;
+    struct error error;
+    if (!state)
+        return EXIT_USAGE;
+    if (!key_path && !public_key_of_state(state, false, &key, &error)) {
+        say("%s; give the log's --state, or its public key with --key", error.text);
+        return EXIT_NO;
+    }
+    SCOPED(verify_close) struct verifier *verifier = NULL;
+    if (!key_path || public_key_read(key_path, &key, &error))
+        verifier = verify_open(state, &key, call_value(call, "anchor"), &error);
+    if (!verifier) {
+        say("%s", error.text);
+        return EXIT_USAGE;
+    }
+    verify_with_progress(verifier);
+    const struct verify_report *report = verify_report(verifier);
+    if (call_has(call, "json")) {
+        SCOPED(buf_free) struct buf json = {0};
+        verify_add_json(report, &json);
+        printf("%s\n", buf_text(&json));
+    } else {
+        print_report(report);
+    }
+    return report->faults ? EXIT_NO : EXIT_OK;
+}
+
+static const struct option_spec options[] = {
+    {.name = "key", .value = "FILE", .help = "the public key, from `postern audit key`"},
+    {.name = "anchor", .value = "FILE", .help = "records kept elsewhere, which the log must hold"},
+};
+
+const struct command command_audit_verify = {
+    .summary = "prove that the audit log has not been changed",
+    .details = "Exits 0 if the log is intact, even with warnings, and 1 if it is not, naming the "
+               "first bad\nrecord of each chain. Whoever can read the state folder can sign: only "
+               "--key and --anchor,\nkept on another machine, hold against them.",
+    .options = options,
+    .option_count = COUNT(options),
+    .reports = true,
+    .run = run,
+};
