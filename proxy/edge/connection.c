@@ -16,7 +16,7 @@ static void release(struct task *task)
     struct connection *connection = CONTAINER_OF(task, struct connection, wake);
     if (connection->stage && connection->stage->release)
         connection->stage->release(connection);
-    exchange_abort(&connection->exchange);
+    edge_exchange_abort(&connection->exchange);
     if (connection->is_aborted)
         stream_abort(connection->stream);
     else
@@ -30,7 +30,7 @@ static void release(struct task *task)
     edge_work_ended();
 }
 
-void connection_close(struct connection *connection)
+void connection_drop(struct connection *connection)
 {
     connection->is_closed = true;
     task_defer(&connection->wake, release);
@@ -39,7 +39,7 @@ void connection_close(struct connection *connection)
 void connection_abort(struct connection *connection)
 {
     connection->is_aborted = true;
-    connection_close(connection);
+    connection_drop(connection);
 }
 
 static void advance(void *context)
@@ -48,7 +48,7 @@ static void advance(void *context)
     if (connection->is_closed)
         return;
     connection->stage->advance(connection);
-    if (exchanges_must_wait(&connection->wait, connection_resume))
+    if (edge_link_must_wait(&connection->wait, connection_resume))
         stream_pause(connection->stream, true);
 }
 
@@ -73,7 +73,7 @@ static void on_failed(void *context, const char *why)
     struct connection *connection = context;
     if (!connection->is_closed && connection->stage->on_failure)
         connection->stage->on_failure(connection, why);
-    connection_close(connection);
+    connection_drop(connection);
 }
 
 struct connection *connection_new(int fd, const struct link_client *client, bool is_turned_away)
@@ -143,7 +143,7 @@ bool connection_should_end(const struct connection *connection)
     return edge.is_stopping && (connection->has_served || !edge.is_retiring);
 }
 
-void connection_hear(struct exchange *exchange, const struct link_event *event)
+void connection_hear(struct edge_exchange *exchange, const struct link_event *event)
 {
     struct connection *connection = CONTAINER_OF(exchange, struct connection, exchange);
     if (!connection->is_closed && connection->stage->hear)
@@ -157,7 +157,7 @@ void connection_ask(struct connection *connection, struct slice host, uint16_t p
     connection->port = port;
     struct link_event event = {
         .type = LINK_CONNECT, .head = {.host = host, .port = port}, .client = connection->client};
-    exchange_open(&connection->exchange, &event, connection_hear);
+    edge_exchange_open(&connection->exchange, &event, connection_hear);
     connection_allow_silence(connection);
 }
 
@@ -214,7 +214,7 @@ static void linger(struct connection *connection)
         connection_set_timer(connection,
                              connection->is_turned_away ? TURNED_AWAY_LINGER_MS : LINGER_MS);
     } else if (stream_has_ended(stream) || edge.is_stopping) {
-        connection_close(connection);
+        connection_drop(connection);
     }
 }
 
@@ -223,13 +223,13 @@ static void end_lingering(struct connection *connection)
     if (stream_backlog(connection->stream))
         connection_abort(connection);
     else
-        connection_close(connection);
+        connection_drop(connection);
 }
 
 void connection_finish(struct connection *connection)
 {
     static const struct stage closing = {.advance = linger, .expire = end_lingering};
-    exchange_abort(&connection->exchange);
+    edge_exchange_abort(&connection->exchange);
     if (connection->stage->release)
         connection->stage->release(connection);
     connection->is_lingering = false;

@@ -54,7 +54,7 @@ struct connection {
     struct list node;
     struct stream *stream;
     const struct stage *stage;
-    struct exchange exchange;
+    struct edge_exchange exchange;
     struct timer timer;
     struct task wake, wait; /* `wait` is for the link or a leaf */
     struct link_client client;
@@ -90,8 +90,8 @@ void connection_allow_silence(struct connection *connection);
 /* Whether the edge is stopping and owes this client no further request. */
 bool connection_should_end(const struct connection *connection);
 
-/* For exchange_open() and exchange_reject() on the connection's own exchange. */
-void connection_hear(struct exchange *exchange, const struct link_event *event);
+/* For edge_exchange_open() and edge_exchange_reject() on the connection's own exchange. */
+void connection_hear(struct edge_exchange *exchange, const struct link_event *event);
 /* Makes this its authority and asks egress about it. */
 void connection_ask(struct connection *connection, struct slice host, uint16_t port);
 /* After egress's ACCEPT. */
@@ -105,7 +105,7 @@ MUST_CHECK bool connection_bind(const struct connection *connection, struct head
 
 /* Sends what is waiting, says goodbye, and closes when the client has. */
 void connection_finish(struct connection *connection);
-void connection_close(struct connection *connection);
+void connection_drop(struct connection *connection);
 /* With a reset. */
 void connection_abort(struct connection *connection);
 

@@ -16,7 +16,7 @@ enum {
 /* A query that came by UDP. */
 struct lookup {
     struct list node;
-    struct exchange exchange;
+    struct edge_exchange exchange;
     int fd;
     struct sockaddr_storage sender;
     socklen_t sender_size;
@@ -27,16 +27,16 @@ static struct list pending;
 static size_t pending_count;
 
 /* False where the query has its answer already, in its own `code`. */
-static bool ask(struct exchange *exchange, const struct dns_query *query,
-                void (*hear)(struct exchange *, const struct link_event *))
+static bool ask(struct edge_exchange *exchange, const struct dns_query *query,
+                void (*hear)(struct edge_exchange *, const struct link_event *))
 {
     if (query->code == DNS_OK) {
         struct link_event event = {.type = LINK_LOOKUP, .head.host = slice_of(query->host.name)};
-        exchange_open(exchange, &event, hear);
+        edge_exchange_open(exchange, &event, hear);
     } else if (query->code == DNS_NO_SUCH_NAME) {
         struct refusal refusal;
         refusal_set(&refusal, REASON_BAD_REQUEST, "a DNS query asked for what is no host name");
-        exchange_report(&(struct head){0}, &refusal);
+        edge_exchange_report(&(struct head){0}, &refusal);
     }
     return query->code == DNS_OK;
 }
@@ -69,10 +69,10 @@ static void send_datagram(const struct lookup *lookup, enum dns_code code)
                      (const struct sockaddr *)&lookup->sender, lookup->sender_size);
 }
 
-static void hear_for_datagram(struct exchange *exchange, const struct link_event *event)
+static void hear_for_datagram(struct edge_exchange *exchange, const struct link_event *event)
 {
     struct lookup *lookup = CONTAINER_OF(exchange, struct lookup, exchange);
-    exchange_abort(exchange);
+    edge_exchange_abort(exchange);
     send_datagram(lookup, code_of(event));
     list_remove(&lookup->node);
     pending_count--;
@@ -137,7 +137,8 @@ static bool take_framed(struct stream *stream, struct slice *message)
 static void advance(struct connection *connection)
 {
     struct stream *stream = connection->stream;
-    while (!exchange_is_open(&connection->exchange) && stream_backlog(stream) < CONNECTION_SLACK) {
+    while (!edge_exchange_is_open(&connection->exchange) &&
+           stream_backlog(stream) < CONNECTION_SLACK) {
         struct slice message;
         if (!take_framed(stream, &message)) {
             stream_pause(stream, false);
@@ -157,7 +158,7 @@ static void advance(struct connection *connection)
 
 static void hear(struct connection *connection, const struct link_event *event)
 {
-    exchange_abort(&connection->exchange);
+    edge_exchange_abort(&connection->exchange);
     send_framed(connection, code_of(event));
     connection_wake(connection);
 }
@@ -170,7 +171,7 @@ static void release(struct connection *connection)
 void dns_begin(struct connection *connection)
 {
     static const struct stage dns = {
-        .advance = advance, .hear = hear, .expire = connection_close, .release = release};
+        .advance = advance, .hear = hear, .expire = connection_drop, .release = release};
     connection->dns = memory_new(1, sizeof *connection->dns);
     connection_enter(connection, &dns);
 }

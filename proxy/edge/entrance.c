@@ -12,12 +12,12 @@ static void tell_protocol(struct connection *connection)
     else if (input.len)
         http1_begin(connection);
     else if (stream_has_ended(connection->stream) || connection_should_end(connection))
-        connection_close(connection);
+        connection_drop(connection);
 }
 
 void greeting_begin(struct connection *connection)
 {
-    static const struct stage greeting = {.advance = tell_protocol, .expire = connection_close};
+    static const struct stage greeting = {.advance = tell_protocol, .expire = connection_drop};
     connection_enter(connection, &greeting);
 }
 
@@ -32,7 +32,7 @@ static void hear_verdict(struct connection *connection, const struct link_event 
 {
     if (event->type == LINK_ACCEPT)
         connection_go_inside(connection, event->is_tunnel);
-    else if (!exchange_is_open(&connection->exchange))
+    else if (!edge_exchange_is_open(&connection->exchange))
         connection_abort(connection);
 }
 

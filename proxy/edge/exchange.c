@@ -7,20 +7,20 @@
 #define BACKLOG_LIMIT (512 * KIB)
 
 /* The edge chooses the ids, one after another, so their low bits spread perfectly. */
-static struct exchange **buckets;
+static struct edge_exchange **buckets;
 static size_t bucket_count, open_count;
 static uint32_t last_id;
 static struct list waiting;
 
-static struct exchange **place_of(uint32_t id)
+static struct edge_exchange **place_of(uint32_t id)
 {
-    struct exchange **place = &buckets[id & (bucket_count - 1)];
+    struct edge_exchange **place = &buckets[id & (bucket_count - 1)];
     while (*place && (*place)->id != id)
         place = &(*place)->next;
     return place;
 }
 
-static void insert(struct exchange *exchange)
+static void insert(struct edge_exchange *exchange)
 {
     exchange->next = NULL;
     *place_of(exchange->id) = exchange;
@@ -28,13 +28,13 @@ static void insert(struct exchange *exchange)
 
 static void grow(void)
 {
-    struct exchange **old = buckets;
+    struct edge_exchange **old = buckets;
     size_t old_count = bucket_count;
     bucket_count = size_max(old_count * 2, 128);
     buckets = memory_new(bucket_count, sizeof *buckets);
     for (size_t i = 0; i < old_count; i++) {
         while (old[i]) {
-            struct exchange *exchange = old[i];
+            struct edge_exchange *exchange = old[i];
             old[i] = exchange->next;
             insert(exchange);
         }
@@ -42,18 +42,18 @@ static void grow(void)
     free(old);
 }
 
-void exchange_forget(struct exchange *exchange)
+void edge_exchange_forget(struct edge_exchange *exchange)
 {
     if (!exchange->id)
         return;
     *place_of(exchange->id) = exchange->next;
     open_count--;
-    *exchange = (struct exchange){0};
+    *exchange = (struct edge_exchange){0};
 }
 
-static void dispatch(struct exchange *exchange, const struct link_event *event)
+static void dispatch(struct edge_exchange *exchange, const struct link_event *event)
 {
-    void (*hear)(struct exchange *, const struct link_event *) = exchange->hear;
+    void (*hear)(struct edge_exchange *, const struct link_event *) = exchange->hear;
     bool closes = event->type == LINK_ABORT;
     if (event->type == LINK_CREDIT) {
         exchange->credit += event->credit;
@@ -65,7 +65,7 @@ static void dispatch(struct exchange *exchange, const struct link_event *event)
         closes = !exchange->is_tunnel || exchange->has_sent_end;
     }
     if (closes)
-        exchange_forget(exchange);
+        edge_exchange_forget(exchange);
     hear(exchange, event);
 }
 
@@ -77,7 +77,7 @@ static bool on_message(void *context, struct channel_message *message)
     arena_reset(&arena);
     if (!link_decode(message, LINK_FROM_EGRESS, &edge.limits, &arena, &event))
         return false;
-    struct exchange *exchange = *place_of(event.id);
+    struct edge_exchange *exchange = *place_of(event.id);
     if (exchange)
         dispatch(exchange, &event);
     return true;
@@ -92,7 +92,7 @@ static void on_drained(void *context)
     }
 }
 
-void exchanges_start(int fd, void (*lost)(void *))
+void edge_link_start(int fd, void (*lost)(void *))
 {
     grow();
     edge.window = link_window(&edge.limits);
@@ -103,12 +103,12 @@ void exchanges_start(int fd, void (*lost)(void *))
                                                 .message_limit = link_message_limit(&edge.limits)});
 }
 
-size_t exchanges_count(void)
+size_t edge_exchange_count(void)
 {
     return open_count;
 }
 
-bool exchanges_must_wait(struct task *task, void (*resume)(struct task *))
+bool edge_link_must_wait(struct task *task, void (*resume)(struct task *))
 {
     if (channel_backlog(edge.link) < BACKLOG_LIMIT)
         return false;
@@ -119,40 +119,40 @@ bool exchanges_must_wait(struct task *task, void (*resume)(struct task *))
     return true;
 }
 
-void exchange_open(struct exchange *exchange, struct link_event *first,
-                   void (*hear)(struct exchange *, const struct link_event *))
+void edge_exchange_open(struct edge_exchange *exchange, struct link_event *first,
+                        void (*hear)(struct edge_exchange *, const struct link_event *))
 {
     if (++open_count > bucket_count)
         grow();
     do
         last_id++;
     while (last_id == 0 || *place_of(last_id));
-    *exchange = (struct exchange){.id = last_id, .hear = hear, .credit = edge.window};
+    *exchange = (struct edge_exchange){.id = last_id, .hear = hear, .credit = edge.window};
     insert(exchange);
     first->id = last_id;
     link_send(edge.link, first);
 }
 
-void exchange_reject(struct exchange *exchange, const struct head *head,
-                     const struct refusal *refusal,
-                     void (*hear)(struct exchange *, const struct link_event *))
+void edge_exchange_reject(struct edge_exchange *exchange, const struct head *head,
+                          const struct refusal *refusal,
+                          void (*hear)(struct edge_exchange *, const struct link_event *))
 {
     struct link_event event = {.type = LINK_REJECT,
                                .head = *head,
                                .reason = refusal->reason,
                                .data = slice_of(refusal->message)};
     event.head.status = refusal->status;
-    exchange_open(exchange, &event, hear);
+    edge_exchange_open(exchange, &event, hear);
 }
 
-void exchange_report(const struct head *head, const struct refusal *refusal)
+void edge_exchange_report(const struct head *head, const struct refusal *refusal)
 {
-    struct exchange exchange;
-    exchange_reject(&exchange, head, refusal, NULL);
-    exchange_abort(&exchange);
+    struct edge_exchange exchange;
+    edge_exchange_reject(&exchange, head, refusal, NULL);
+    edge_exchange_abort(&exchange);
 }
 
-size_t exchange_send_data(struct exchange *exchange, struct slice data)
+size_t edge_exchange_send_data(struct edge_exchange *exchange, struct slice data)
 {
     data = slice_head(data, exchange->credit);
     exchange->credit -= data.len;
@@ -160,7 +160,7 @@ size_t exchange_send_data(struct exchange *exchange, struct slice data)
     return data.len;
 }
 
-void exchange_send_end(struct exchange *exchange, const struct fields *trailers)
+void edge_exchange_send_end(struct edge_exchange *exchange, const struct fields *trailers)
 {
     if (!exchange->id || exchange->has_sent_end)
         return;
@@ -171,10 +171,10 @@ void exchange_send_end(struct exchange *exchange, const struct fields *trailers)
     link_send_signal(edge.link, exchange->id, LINK_END);
     exchange->has_sent_end = true;
     if (exchange->has_heard_end)
-        exchange_forget(exchange);
+        edge_exchange_forget(exchange);
 }
 
-void exchange_repay(struct exchange *exchange)
+void edge_exchange_repay(struct edge_exchange *exchange)
 {
     if (!exchange->id || exchange->owed < edge.window / 4)
         return;
@@ -182,9 +182,9 @@ void exchange_repay(struct exchange *exchange)
     exchange->owed = 0;
 }
 
-void exchange_abort(struct exchange *exchange)
+void edge_exchange_abort(struct edge_exchange *exchange)
 {
     if (exchange->id)
         link_send_signal(edge.link, exchange->id, LINK_ABORT);
-    exchange_forget(exchange);
+    edge_exchange_forget(exchange);
 }

@@ -5,10 +5,10 @@
 #include "proxy/link/link.h"
 
 /* Embedded in its owner, zero while closed. */
-struct exchange {
-    struct exchange *next; /* in its bucket */
+struct edge_exchange {
+    struct edge_exchange *next; /* in its bucket */
     /* An event that closes the exchange has closed it already, so the owner may be freed here. */
-    void (*hear)(struct exchange *exchange, const struct link_event *event);
+    void (*hear)(struct edge_exchange *exchange, const struct link_event *event);
     uint32_t id;
     bool is_tunnel, has_sent_end, has_heard_end;
     size_t credit; /* DATA that may still be sent */
@@ -16,23 +16,23 @@ struct exchange {
 };
 
 /* Takes `fd`. */
-void exchanges_start(int fd, void (*lost)(void *));
-size_t exchanges_count(void);
+void edge_link_start(int fd, void (*lost)(void *));
+size_t edge_exchange_count(void);
 /* True where egress is so far behind that no more input should be taken. `resume` then runs once
  * it has caught up, unless the task is cancelled. */
-bool exchanges_must_wait(struct task *task, void (*resume)(struct task *));
+bool edge_link_must_wait(struct task *task, void (*resume)(struct task *));
 
 /* Sends the first event, under a fresh id. */
-void exchange_open(struct exchange *exchange, struct link_event *first,
-                   void (*hear)(struct exchange *, const struct link_event *));
+void edge_exchange_open(struct edge_exchange *exchange, struct link_event *first,
+                        void (*hear)(struct edge_exchange *, const struct link_event *));
 /* Opens one whose reply is this refusal. `head` has what is known of the request. */
-void exchange_reject(struct exchange *exchange, const struct head *head,
-                     const struct refusal *refusal,
-                     void (*hear)(struct exchange *, const struct link_event *));
+void edge_exchange_reject(struct edge_exchange *exchange, const struct head *head,
+                          const struct refusal *refusal,
+                          void (*hear)(struct edge_exchange *, const struct link_event *));
 /* Has a refusal recorded that nobody waits to hear. */
-void exchange_report(const struct head *head, const struct refusal *refusal);
+void edge_exchange_report(const struct head *head, const struct refusal *refusal);
 
-static inline bool exchange_is_open(const struct exchange *exchange)
+static inline bool edge_exchange_is_open(const struct edge_exchange *exchange)
 {
     return exchange->id != 0;
 }
@@ -40,11 +40,11 @@ static inline bool exchange_is_open(const struct exchange *exchange)
 /* The rest do nothing to one that is closed. */
 
 /* Sends as much as credit allows, and returns how much. */
-size_t exchange_send_data(struct exchange *exchange, struct slice data);
+size_t edge_exchange_send_data(struct edge_exchange *exchange, struct slice data);
 /* `trailers` may be NULL. */
-void exchange_send_end(struct exchange *exchange, const struct fields *trailers);
+void edge_exchange_send_end(struct edge_exchange *exchange, const struct fields *trailers);
 /* Gives back the credit that is owed, once there is enough to be worth an event. */
-void exchange_repay(struct exchange *exchange);
-void exchange_abort(struct exchange *exchange);
+void edge_exchange_repay(struct edge_exchange *exchange);
+void edge_exchange_abort(struct edge_exchange *exchange);
 /* Closes it here alone, where egress needs nothing more in order to end it. */
-void exchange_forget(struct exchange *exchange);
+void edge_exchange_forget(struct edge_exchange *exchange);

@@ -15,7 +15,7 @@ static void reject(struct connection *connection, const struct head *head,
                    const struct refusal *refusal)
 {
     connection->http1.is_refused = true;
-    exchange_reject(&connection->exchange, head, refusal, connection_hear);
+    edge_exchange_reject(&connection->exchange, head, refusal, connection_hear);
 }
 
 /* Where the next request starts is no longer known. */
@@ -67,7 +67,7 @@ static void forward(struct connection *connection, const struct head *head)
     /* Any other upgrade, h2c too, is declined, as a server may: the request is served as it is. */
     bool is_websocket = http_list_has(head->upgrade, "websocket") && slice_is(head->method, "GET");
     event.head.upgrade = is_websocket ? SLICE("websocket") : SLICE("");
-    exchange_open(&connection->exchange, &event, connection_hear);
+    edge_exchange_open(&connection->exchange, &event, connection_hear);
     if (is_websocket)
         connection->http1.phase = HTTP1_REQUEST_READ;
 }
@@ -175,7 +175,7 @@ static bool give_up_body(struct connection *connection, const struct refusal *re
 {
     struct http1 *state = &connection->http1;
     struct head head = connection_head(connection);
-    if (state->is_refused || !exchange_is_open(&connection->exchange)) {
+    if (state->is_refused || !edge_exchange_is_open(&connection->exchange)) {
         state->client.closes = true; /* it has its answer, or will have */
         state->phase = HTTP1_REQUEST_READ;
         return true;
@@ -184,7 +184,7 @@ static bool give_up_body(struct connection *connection, const struct refusal *re
         cut_reply(connection);
         return false;
     }
-    exchange_abort(&connection->exchange);
+    edge_exchange_abort(&connection->exchange);
     reject_and_close(connection, &head, refusal);
     return true;
 }
@@ -192,8 +192,8 @@ static bool give_up_body(struct connection *connection, const struct refusal *re
 /* A body that nobody wants any more is still read, as many clients hear nothing until it is. */
 static bool read_body(struct connection *connection)
 {
-    struct exchange *exchange = &connection->exchange;
-    bool is_wanted = exchange_is_open(exchange) && !connection->http1.is_refused;
+    struct edge_exchange *exchange = &connection->exchange;
+    bool is_wanted = edge_exchange_is_open(exchange) && !connection->http1.is_refused;
     struct slice input = stream_input(connection->stream), rest = input;
     struct h1_piece piece;
     struct refusal refusal;
@@ -203,14 +203,14 @@ static bool read_body(struct connection *connection)
         result = h1_read_body(&connection->http1.reader, &rest,
                               is_wanted ? exchange->credit : SIZE_MAX, &scratch, &piece, &refusal);
         if (result == H1_DATA && is_wanted)
-            exchange_send_data(exchange, piece.data);
+            edge_exchange_send_data(exchange, piece.data);
     }
     stream_consume(connection->stream, input.len - rest.len);
     if (result == H1_INVALID)
         return give_up_body(connection, &refusal);
     if (result == H1_DONE) {
         if (is_wanted)
-            exchange_send_end(exchange, &piece.trailers);
+            edge_exchange_send_end(exchange, &piece.trailers);
         connection->http1.phase = HTTP1_REQUEST_READ;
         return true;
     }
@@ -218,7 +218,7 @@ static bool read_body(struct connection *connection)
     stream_pause(connection->stream, lacks_credit);
     if (stream_has_ended(connection->stream) && !lacks_credit)
         return give_up_body(connection, NULL);
-    if (exchange_is_open(exchange))
+    if (edge_exchange_is_open(exchange))
         connection_allow_silence(connection);
     else
         connection_set_timer(connection, edge.limits.head_ms);
@@ -229,7 +229,7 @@ static bool await_reply(struct connection *connection)
 {
     struct http1 *state = &connection->http1;
     struct stream *stream = connection->stream;
-    if (!exchange_is_open(&connection->exchange)) {
+    if (!edge_exchange_is_open(&connection->exchange)) {
         if (state->client.closes) {
             connection_finish(connection);
             return false;
@@ -241,7 +241,7 @@ static bool await_reply(struct connection *connection)
     if (!stream_has_ended(stream))
         connection_allow_silence(connection);
     else if (stream_tls(stream))
-        connection_close(connection);
+        connection_drop(connection);
     else
         connection_set_timer(connection,
                              stream_backlog(stream) ? edge.limits.idle_ms : HALF_CLOSED_MS);
@@ -251,7 +251,7 @@ static bool await_reply(struct connection *connection)
 static void advance(struct connection *connection)
 {
     if (stream_backlog(connection->stream) == 0)
-        exchange_repay(&connection->exchange);
+        edge_exchange_repay(&connection->exchange);
     for (bool goes_on = true; goes_on;) {
         if (connection->http1.phase == HTTP1_IN_BODY)
             goes_on = read_body(connection);
@@ -304,7 +304,7 @@ static void hear_end(struct connection *connection, const struct fields *trailer
     if (!state->has_final_head ||
         !h1_write_end(&state->writer, stream_output(connection->stream), trailers))
         cut_reply(connection);
-    else if (exchange_is_open(&connection->exchange))
+    else if (edge_exchange_is_open(&connection->exchange))
         return;
     else if (state->client.closes)
         connection_finish(connection);
@@ -344,7 +344,7 @@ static void expire(struct connection *connection)
 {
     struct head head = connection_head(connection);
     struct refusal refusal;
-    if (stream_backlog(connection->stream) || exchange_is_open(&connection->exchange)) {
+    if (stream_backlog(connection->stream) || edge_exchange_is_open(&connection->exchange)) {
         connection_abort(connection);
     } else if (connection->http1.phase == HTTP1_IN_HEAD) {
         refusal_set(&refusal, REASON_BAD_REQUEST, "the request's head did not arrive in time");

@@ -31,7 +31,7 @@ static void calm(struct http2 *http2, const char *message)
     struct head head = connection_head(http2->connection);
     struct refusal refusal;
     refusal_set(&refusal, REASON_BAD_REQUEST, "%s", message);
-    exchange_report(&head, &refusal);
+    edge_exchange_report(&head, &refusal);
     if (nghttp2_session_terminate_session(http2->session, NGHTTP2_ENHANCE_YOUR_CALM) != 0)
         connection_abort(http2->connection);
 }
@@ -110,7 +110,7 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
 
 static bool has_room_for_call(void)
 {
-    return exchanges_count() <
+    return edge_exchange_count() <
            edge.limits.connections * STREAMS_PER_CONNECTION_SLOT + edge.limits.http2_streams;
 }
 
@@ -153,7 +153,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     if (call && !call->has_request_ended)
         h2_call_reset(call, NGHTTP2_NO_ERROR); /* the rest of the request is not wanted */
     else if (call && call->exchange.has_sent_end)
-        exchange_forget(&call->exchange); /* a reply with no body, whose END is on its way */
+        edge_exchange_forget(&call->exchange); /* a reply with no body, whose END is on its way */
     return 0;
 }
 

@@ -18,7 +18,7 @@ struct http2 {
 struct h2_call {
     struct list node;
     struct http2 *http2;
-    struct exchange exchange;
+    struct edge_exchange exchange;
     int32_t id;
     struct arena arena;
     /* The request. */
@@ -57,6 +57,6 @@ void h2_call_send_request(struct h2_call *call);
 /* Has a request recorded that is refused with a reset. */
 void h2_call_report(const struct h2_call *call, const char *message);
 
-void h2_call_hear(struct exchange *exchange, const struct link_event *event);
+void h2_call_hear(struct edge_exchange *exchange, const struct link_event *event);
 /* Writes a DATA frame, whose header nghttp2 has made. */
 void h2_call_write_data(struct h2_call *call, struct slice frame_header, size_t length);

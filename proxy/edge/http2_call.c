@@ -27,7 +27,7 @@ struct h2_call *h2_call_new(struct http2 *http2, int32_t id)
 
 void h2_call_free(struct h2_call *call)
 {
-    exchange_abort(&call->exchange);
+    edge_exchange_abort(&call->exchange);
     list_remove(&call->node);
     pool_reclaim(&queues, &call->up);
     pool_reclaim(&queues, &call->down);
@@ -58,7 +58,7 @@ void h2_call_dequeue(struct buf *queue, size_t count)
 
 void h2_call_reset(struct h2_call *call, uint32_t error_code)
 {
-    exchange_abort(&call->exchange);
+    edge_exchange_abort(&call->exchange);
     if (nghttp2_submit_rst_stream(call->http2->session, NGHTTP2_FLAG_NONE, call->id, error_code))
         connection_abort(call->http2->connection);
 }

@@ -66,7 +66,7 @@ void h2_call_write_data(struct h2_call *call, struct slice frame_header, size_t 
     buf_add(out, slice_head(buf_slice(&call->down), length));
     h2_call_dequeue(&call->down, length);
     call->exchange.owed += length;
-    exchange_repay(&call->exchange);
+    edge_exchange_repay(&call->exchange);
 }
 
 /* gRPC reports an early failure in a head that must end the stream by itself. */
@@ -132,7 +132,7 @@ static bool take_event(struct h2_call *call, const struct link_event *event)
     }
 }
 
-void h2_call_hear(struct exchange *exchange, const struct link_event *event)
+void h2_call_hear(struct edge_exchange *exchange, const struct link_event *event)
 {
     struct h2_call *call = CONTAINER_OF(exchange, struct h2_call, exchange);
     bool is_well = take_event(call, event);

@@ -154,7 +154,7 @@ void h2_call_report(const struct h2_call *call, const char *message)
     struct head head = head_to_record(call);
     struct refusal refusal;
     refusal_set(&refusal, REASON_BAD_REQUEST, "%s", message);
-    exchange_report(&head, &refusal);
+    edge_exchange_report(&head, &refusal);
 }
 
 void h2_call_begin(struct h2_call *call, bool has_body)
@@ -165,7 +165,7 @@ void h2_call_begin(struct h2_call *call, bool has_body)
     call->is_refused = !check(call, &refusal);
     if (call->is_refused) {
         struct head head = head_to_record(call);
-        exchange_reject(&call->exchange, &head, &refusal, h2_call_hear);
+        edge_exchange_reject(&call->exchange, &head, &refusal, h2_call_hear);
     } else {
         if (!has_body && call->head.body_length == BODY_UNKNOWN)
             call->head.body_length = BODY_NONE;
@@ -173,7 +173,7 @@ void h2_call_begin(struct h2_call *call, bool has_body)
         join_cookies(call);
         struct link_event event = {
             .type = LINK_HEAD, .head = call->head, .client = call->http2->connection->client};
-        exchange_open(&call->exchange, &event, h2_call_hear);
+        edge_exchange_open(&call->exchange, &event, h2_call_hear);
     }
     call->head = (struct head){.body_length = call->head.body_length};
     call->authority = call->host_field = call->scheme = (struct slice){0};
@@ -183,7 +183,7 @@ void h2_call_begin(struct h2_call *call, bool has_body)
 
 static bool wants_body(const struct h2_call *call)
 {
-    return exchange_is_open(&call->exchange) && !call->is_refused;
+    return edge_exchange_is_open(&call->exchange) && !call->is_refused;
 }
 
 void h2_call_take_data(struct h2_call *call, struct slice data)
@@ -197,7 +197,7 @@ void h2_call_take_data(struct h2_call *call, struct slice data)
         return;
     }
     if (buf_len(&call->up) == 0)
-        data = slice_from(data, exchange_send_data(&call->exchange, data));
+        data = slice_from(data, edge_exchange_send_data(&call->exchange, data));
     h2_call_queue(&call->up, data);
 }
 
@@ -205,7 +205,7 @@ void h2_call_send_request(struct h2_call *call)
 {
     if (!wants_body(call))
         return;
-    h2_call_dequeue(&call->up, exchange_send_data(&call->exchange, buf_slice(&call->up)));
+    h2_call_dequeue(&call->up, edge_exchange_send_data(&call->exchange, buf_slice(&call->up)));
     if (!call->has_request_ended || buf_len(&call->up))
         return;
     if (call->head.body_length > 0 && (int64_t)call->received != call->head.body_length)
@@ -214,6 +214,6 @@ void h2_call_send_request(struct h2_call *call)
         h2_call_report(call, call->fault);
         h2_call_reset(call, NGHTTP2_PROTOCOL_ERROR);
     } else {
-        exchange_send_end(&call->exchange, &call->trailers);
+        edge_exchange_send_end(&call->exchange, &call->trailers);
     }
 }

@@ -36,7 +36,7 @@ static void shake_hands(struct connection *connection)
     stream_pause(connection->stream, false);
     if (!SSL_is_init_finished(tls)) {
         if (connection_should_end(connection))
-            connection_close(connection);
+            connection_drop(connection);
         return;
     }
     /* The refusal waits for a request, as that is where clients show one. */
@@ -63,7 +63,7 @@ static void report_failure(struct connection *connection, const char *why)
                     "that `postern ca` prints",
                     why);
     }
-    exchange_report(&head, &refusal);
+    edge_exchange_report(&head, &refusal);
 }
 
 static void start_tls(struct connection *connection)
@@ -82,7 +82,7 @@ static void start_tls(struct connection *connection)
         break;
     case LEAF_REFUSED:
         refusal_set(&refusal, REASON_OVERLOADED, "no certificate could be issued for this host");
-        exchange_report(&head, &refusal);
+        edge_exchange_report(&head, &refusal);
         connection_abort(connection);
         break;
     }

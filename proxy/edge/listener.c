@@ -102,7 +102,7 @@ static void turn_away(const struct listener *listener, int fd, const struct link
     if (listener->kind == LISTENER_PROXY && connections_count(true) < turned_away_capacity()) {
         http1_turn_away(connection_new(fd, client, true), refusal);
     } else {
-        exchange_report(&(struct head){0}, refusal);
+        edge_exchange_report(&(struct head){0}, refusal);
         reset(fd);
     }
 }
@@ -153,7 +153,7 @@ static bool shed(const struct listener *listener)
     if (fd >= 0) {
         struct refusal refusal;
         refusal_set(&refusal, REASON_OVERLOADED, "the gateway has no descriptor left");
-        exchange_report(&(struct head){0}, &refusal);
+        edge_exchange_report(&(struct head){0}, &refusal);
         reset(fd);
     }
     keep_spare();
@@ -204,7 +204,7 @@ static void on_ready(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct listener *listener = CONTAINER_OF(watch, struct listener, watch);
-    if (exchanges_must_wait(&listener->wait, end_wait)) {
+    if (edge_link_must_wait(&listener->wait, end_wait)) {
         watch_set(watch, EPOLLET);
         return;
     }

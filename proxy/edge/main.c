@@ -101,7 +101,7 @@ static bool obey_settings(struct wire *payload)
         return false;
     edge.limits = limits;
     if (!edge.link)
-        exchanges_start(fd_take(&link_fd), on_peer_lost);
+        edge_link_start(fd_take(&link_fd), on_peer_lost);
     connections_each(has_new_password ? close_if_guarded : close_unless_admitted);
     note_quiet();
     return true;

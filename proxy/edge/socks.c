@@ -25,7 +25,7 @@ static void reject(struct connection *connection, uint8_t code, enum reason reas
     struct refusal refusal;
     refusal_set(&refusal, reason, "%s", message);
     connection->socks.failure = code;
-    exchange_reject(&connection->exchange, &(struct head){0}, &refusal, connection_hear);
+    edge_exchange_reject(&connection->exchange, &(struct head){0}, &refusal, connection_hear);
 }
 
 static bool needs_login(const struct connection *connection)
@@ -93,7 +93,7 @@ static void advance(struct connection *connection)
     struct stream *stream = connection->stream;
     struct slice input = stream_input(stream), rest = input;
     enum socks_result result = SOCKS_READ;
-    while (result == SOCKS_READ && !exchange_is_open(&connection->exchange))
+    while (result == SOCKS_READ && !edge_exchange_is_open(&connection->exchange))
         result = readers[connection->socks.step](connection, &rest);
     stream_consume(stream, input.len - rest.len);
     stream_pause(stream, rest.len >= CONNECTION_SLACK);
@@ -119,7 +119,7 @@ static void hear(struct connection *connection, const struct link_event *event)
         connection_go_inside(connection, event->is_tunnel);
     } else if (event->type == LINK_HEAD && !*failure) {
         *failure = code_of(event->head.status);
-    } else if (!exchange_is_open(&connection->exchange)) {
+    } else if (!edge_exchange_is_open(&connection->exchange)) {
         answer(connection, *failure ? *failure : SOCKS_FAILED);
         connection_finish(connection);
     }

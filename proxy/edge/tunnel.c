@@ -4,15 +4,15 @@
 static void relay(struct connection *connection)
 {
     struct stream *stream = connection->stream;
-    struct exchange *exchange = &connection->exchange;
-    stream_consume(stream, exchange_send_data(exchange, stream_input(stream)));
+    struct edge_exchange *exchange = &connection->exchange;
+    stream_consume(stream, edge_exchange_send_data(exchange, stream_input(stream)));
     bool has_more = stream_input(stream).len > 0;
     stream_pause(stream, has_more);
     if (!has_more && stream_has_ended(stream))
-        exchange_send_end(exchange, NULL);
+        edge_exchange_send_end(exchange, NULL);
     if (stream_backlog(stream) == 0)
-        exchange_repay(exchange);
-    if (exchange_is_open(exchange))
+        edge_exchange_repay(exchange);
+    if (edge_exchange_is_open(exchange))
         connection_allow_silence(connection);
     else
         connection_finish(connection);
@@ -35,7 +35,7 @@ static void hear(struct connection *connection, const struct link_event *event)
     } else if (event->type == LINK_ABORT) {
         connection_set_timer(connection, edge.limits.head_ms);
         connection_enter(connection, &aborting);
-    } else if (event->type == LINK_END && exchange_is_open(&connection->exchange)) {
+    } else if (event->type == LINK_END && edge_exchange_is_open(&connection->exchange)) {
         stream_shutdown(connection->stream);
     } else {
         connection_wake(connection);
