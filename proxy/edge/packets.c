@@ -10,6 +10,8 @@ static void pass_on(struct packet_reader *reader, const struct stopped_packet *p
     struct link_event event = {
         .type = LINK_PACKET,
         .packet = {.protocol = packet->protocol, .destination = packet->destination}};
+    if (reader->has_sequence && packet->sequence > reader->next_sequence)
+        event.packet.missed = packet->sequence - reader->next_sequence;
     reader->next_sequence = packet->sequence + 1;
     reader->has_sequence = true;
     link_send(edge.link, &event);

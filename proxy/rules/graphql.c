@@ -56,7 +56,7 @@ static bool read_object(struct reading *reading, struct json request)
         if (json_is_set(json_get(request, stored_query_keys[i])))
             return unreadable(reading, PERSISTED);
     SCOPED(arena_free) struct arena arena = {0};
-    return read_text(reading, json_string(json_get(request, "query"), &arena),
+    return read_text(reading, json_decoded(json_get(request, "query"), &arena),
                      json_get(request, "extensions"));
 }
 
