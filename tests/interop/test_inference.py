@@ -1,0 +1,59 @@
+"""The makers' own SDKs and a real agent, unmodified, under `postern run`."""
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import provider
+from harness.installs import conda_install, npm_install
+from harness.provider import INPUT, OUTPUT, TEXT, entry
+
+SDKS = ["openai@7.79.0", "@anthropic-ai/sdk@1.25.0", "@google/genai@3.6.1"]
+CODEX = "@openai/codex@0.177.3"
+
+
+@pytest.fixture(scope="module")
+def node():
+    """The SDKs need a newer Node than Debian's."""
+    return conda_install("nodejs=22")
+
+
+def policy(cloud, api, *folders):
+    return {"secrets": {"KEY": {}}, "filesystem": {"read": [str(each) for each in folders]},
+            "inference": {"providers": {"cloud": entry(cloud, api, secret="KEY")},
+                          "budget": {"tokens": 1000000}}}
+
+
+def metered(postern):
+    return [(each["input_tokens"], each["output_tokens"], each.get("estimated", False))
+            for each in postern.records("response", model="small-1") if "input_tokens" in each]
+
+
+@pytest.mark.parametrize("api", ["openai", "azure", "anthropic", "gemini"])
+def test_an_sdk_works_plain_and_streaming_and_shows_a_refusal(api, postern, origins, node):
+    key, cloud, sdks = postern.secret("KEY"), origins(provider.answer), npm_install(*SDKS)
+    script = shutil.copy(Path(__file__).parent / "inference" / "sdks.mjs", postern.work)
+    printed = postern.run([node / "bin" / "node", script, sdks, api],
+                          policy=policy(cloud, api, node, sdks)).stdout
+    result = json.loads(printed)
+    assert len(result["texts"]) >= 2 and set(result["texts"]) == {TEXT}
+    assert result["models"] == ["small-1", "small-2"]
+    assert result["refusal"]["status"] == 403
+    assert "The model large-1 is not allowed" in result["refusal"]["message"]
+    assert len(postern.records("request", reason="model_not_allowed")) == 1, "it was retried"
+    assert all(key in str(each.headers) for each in cloud.requests)
+    assert metered(postern) == [(INPUT, OUTPUT, False)] * len(result["texts"])
+
+
+def test_codex_completes_a_turn(postern, origins, node):
+    key, cloud, codex = postern.secret("KEY"), origins(provider.answer), npm_install(CODEX)
+    program = f"{node}/bin/node {codex}/node_modules/@openai/codex/bin/codex.js"
+    result = postern.run(
+        f'CODEX_API_KEY="$OPENAI_API_KEY" {program} exec --skip-git-repo-check -m small-1 Hello',
+        "--resolve=api.openai.com=127.0.0.1", policy=policy(cloud, "openai", node, codex))
+    assert TEXT in result.stdout
+    [turn] = [each for each in cloud.requests if each.path == "/v1/responses"]
+    assert turn.headers["Authorization"] == f"Bearer {key}"
+    assert "web_search" not in [tool["type"] for tool in provider.body_of(turn)["tools"]]
+    assert metered(postern) == [(INPUT, OUTPUT, False)]
