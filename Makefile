@@ -19,7 +19,7 @@ COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(FORTIFY) $(WARNINGS) $(HARDENING) $(SA
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LIBRARIES = $(shell pkg-config --libs $(LINKED))
 
-SOURCES := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.c'))
+SOURCES := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.c' -not -path 'sandbox/container_helper/*'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 MAIN := $(BUILD)/obj/cli/main.o
 ARCHIVE := $(BUILD)/libpostern.a
@@ -28,9 +28,11 @@ ARCHIVE := $(BUILD)/libpostern.a
 .DELETE_ON_ERROR:
 all: $(BUILD)/postern
 
-$(BUILD)/postern: $(MAIN) $(ARCHIVE)
-	$(LINK) -o $@.new $^ $(LIBRARIES) && mv $@.new $@
+$(BUILD)/postern: $(OBJECTS)
+	@echo "link $@"
+	@$(LINK) -o $@.new $^ $(LIBRARIES) && mv $@.new $@
 
+# For the tests and the benchmarks.
 $(ARCHIVE): $(filter-out $(MAIN),$(OBJECTS))
 	@rm -f $@ && $(AR) qcsT $@ $^
 

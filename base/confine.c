@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -78,10 +79,15 @@ static int add_rules(scmp_filter_ctx filter, const struct syscall_rule *rules, s
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++) {
         const struct syscall_rule *rule = &rules[i];
-        struct scmp_arg_cmp condition = {(unsigned)rule->argument, SCMP_CMP_MASKED_EQ, rule->mask,
-                                         rule->value};
+        const struct scmp_arg_cmp conditions[] = {
+            {(unsigned)rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value},
+            {1, SCMP_CMP_MASKED_EQ, UINT32_MAX & ~(unsigned)(SOCK_NONBLOCK | SOCK_CLOEXEC),
+             SOCK_STREAM},
+            {2, SCMP_CMP_MASKED_EQ, UINT32_MAX, 0},
+        };
+        unsigned used = rule->is_tcp_only ? 3 : rule->mask ? 1 : 0;
         uint32_t action = rule->refuse ? SCMP_ACT_ERRNO((uint32_t)rule->refuse) : SCMP_ACT_ALLOW;
-        result = seccomp_rule_add_array(filter, action, rule->number, rule->mask != 0, &condition);
+        result = seccomp_rule_add_array(filter, action, rule->number, used, conditions);
     }
     return result;
 }

@@ -11,11 +11,17 @@ struct syscall_rule {
     int refuse;   /* 0 allows the call; otherwise it fails with this errno, for libraries' probes */
     int argument; /* where `mask` is not 0, the rule holds only if (argument & mask) == value */
     uint64_t mask, value;
+    bool is_tcp_only; /* for socket(): its type and protocol must be those of TCP */
 };
 
 #define ALLOW_CALL(name)                                                                           \
     {                                                                                              \
         .number = SCMP_SYS(name)                                                                   \
+    }
+
+#define ALLOW_TCP_SOCKET(family)                                                                   \
+    {                                                                                              \
+        .number = SCMP_SYS(socket), .mask = UINT32_MAX, .value = (family), .is_tcp_only = true     \
     }
 
 /* Empties every capability set, for good, and sets no-new-privileges. */

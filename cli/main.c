@@ -6,6 +6,7 @@
 #include "base/role.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/demo_agent.h"
 #include "supervisor/roles.h"
 
 static const struct {
@@ -103,6 +104,8 @@ int main(int argc, char **argv)
     fill_closed_standard_descriptors();
     if (argc == 1 && role_is_known(argv[0]))
         return role_main(argv[0]);
+    if (argc > 1 && slice_ends(slice_of(argv[0]), "/" DEMO_AGENT))
+        _exit(demo_agent_main(argc - 1, argv + 1));
     int status = dispatch(argc, argv);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_OK) {
         say("cannot write the output");

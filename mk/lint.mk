@@ -31,9 +31,9 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy
 	@touch $@
 
 lint-cppcheck:
-	@$(CPPCHECK) $(SOURCES)
+	@$(CPPCHECK) $(SOURCES) $(wildcard sandbox/container_helper/*.c)
 
 lint-scripts:
 	@shellcheck $(SCRIPTS)
 	@$(PYTHON) -m flake8 $(wildcard tools tests bench examples)
-	@$(if $(PYTHON_SOURCE),$(PYTHON) -m mypy --strict --cache-dir=$(BUILD)/mypy $(PYTHON_SOURCE))
+	@MYPYPATH=tests $(PYTHON) -m mypy --strict --follow-imports=silent --cache-dir=$(BUILD)/mypy $(PYTHON_SOURCE)

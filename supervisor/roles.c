@@ -3,17 +3,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "admin/control.h"
+#include "audit/auditor.h"
 #include "base/role.h"
-#include "base/slice.h"
+#include "proxy/edge/control.h"
+#include "proxy/egress/control.h"
+#include "proxy/resolver/resolver.h"
+#include "sandbox/sandbox.h"
+#include "vault/fetch.h"
 
-int edge_main(void);
-int egress_main(void);
-int resolver_main(void);
-int auditor_main(void);
-int exporter_main(void);
-int fetch_main(void);
-int admin_main(void);
-int sandbox_init_main(void);
+int container_main(void);
 
 static const struct role_entry {
     const char *name;
@@ -23,6 +22,7 @@ static const struct role_entry {
     {ROLE_PREFIX "resolver", resolver_main}, {ROLE_PREFIX "auditor", auditor_main},
     {ROLE_PREFIX "export", exporter_main},   {ROLE_PREFIX "fetch", fetch_main},
     {ROLE_PREFIX "admin", admin_main},       {ROLE_PREFIX "init", sandbox_init_main},
+    {ROLE_PREFIX "podman", container_main},
 };
 
 static const struct role_entry *find(const char *process_name)

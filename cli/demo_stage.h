@@ -1,0 +1,25 @@
+/* Where the demo plays: a temporary folder, a provider, a made-up key and a policy. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "cli/demo_provider.h"
+
+#define DEMO_HOST "api.demo.test"
+#define DEMO_MODELS_HOST "models.demo.test"
+#define DEMO_MODEL "small-local-model"
+#define DEMO_BUDGET 1000
+
+/* Zero it, then set `state` if the log is to be kept. */
+struct stage {
+    struct arena arena;
+    const char *state, *folder, *work, *executable, *sandbox, *key;
+    struct demo_provider api, models;
+    struct buf output, messages; /* of the last command, without a final line end */
+};
+
+MUST_CHECK bool stage_open(struct stage *stage, struct error *error);
+/* Each runs this executable with a NULL-ended list of words, and says whether it exited 0. */
+bool stage_command(struct stage *stage, const char *const *words);
+bool stage_agent(struct stage *stage, const char *const *words); /* under `postern run` */
+void stage_close(struct stage *stage);

@@ -1,0 +1,5 @@
+.PHONY: demo
+
+demo: setup
+	@$(MAKE) --no-print-directory -s -j$(JOBS) $(BUILD)/postern
+	$(BUILD)/postern demo
