@@ -38,7 +38,7 @@ void source_inputs(const struct source *source, struct arena *arena, struct stri
     for (size_t i = 0; i < source->settings.count; i++)
         add_local(source->settings.items[i].reference, arena, files, variables);
     for (size_t i = 0; fetcher && i < fetcher->implied_count; i++)
-        if (source_implies(source, &fetcher->implied[i]))
+        if (source_implies(source, &fetcher->implied[i]) && !fetcher->implied[i].is_public)
             add_local(&fetcher->implied[i].source, arena, files, variables);
 }
 

@@ -11,11 +11,25 @@ static const struct implied_setting implied[] = {
      .unless = "access_key_id",
      .source = {.kind = SOURCE_ENV, .name = "AWS_SESSION_TOKEN"},
      .is_optional = true},
+    {.key = "usual_region",
+     .source = {.kind = SOURCE_ENV, .name = "AWS_REGION"},
+     .is_optional = true,
+     .is_public = true},
 };
+
+/* As stated; else as in arn:PARTITION:secretsmanager:REGION:...; else the host's. */
+static const char *region_of(const struct job *job, struct arena *arena)
+{
+    struct slice rest = slice_of(job_text(job, "id", "")), part;
+    bool is_arn = slice_skip(&rest, "arn:") && slice_next(&rest, ':', &part) &&
+                  slice_next(&rest, ':', &part) && slice_next(&rest, ':', &part);
+    return job_text(job, "region",
+                    is_arn ? arena_text(arena, part) : job_text(job, "usual_region", ""));
+}
 
 static const char *endpoint(const struct job *job, struct arena *arena)
 {
-    const char *region = job_text(job, "region", "");
+    const char *region = region_of(job, arena);
     const char *usual = arena_format(arena, "https://secretsmanager.%s.amazonaws.com%s", region,
                                      slice_starts(slice_of(region), "cn-") ? ".cn" : "");
     return service_url(arena, job_text(job, "url", usual), "/");
@@ -39,14 +53,14 @@ static bool sign(struct service_call *call, const char *address, struct error *e
         .method = SLICE("POST"),
         .digest = sigv4_digest(call->arena, call->request.body),
         .time = sigv4_time(call->arena, clock_wall_ms()),
-        .region = slice_of(job_text(call->job, "region", "")),
+        .region = slice_of(region_of(call->job, call->arena)),
         .service = SLICE("secretsmanager"),
         .normalises_path = true,
         .encodes_path = true,
     };
     struct url url;
     if (!sigv4_is_scope_word(request.region) || !url_parse(slice_of(address), &url))
-        return fail(error, "the region or the URL is not valid");
+        return fail(error, "there is no valid region; give `region`, or an ARN as the `id`");
     if (!add_headers(call, &url, request.time, error))
         return false;
     const struct strings *lines = &call->request.headers;
@@ -77,8 +91,9 @@ static bool fetch(const struct job *job, struct arena *arena, struct fetched *fe
     SCOPED(service_call_free) struct service_call call = {.job = job, .arena = arena};
     const char *id = job_text(job, "id", ""), *field = job_text(job, "field", NULL);
     const char *url = endpoint(job, arena);
-    if (!service_set_json(&call, json_pack("{ss}", "SecretId", id), "application/x-amz-json-1.1",
-                          error) ||
+    json_t *body =
+        json_pack("{ss ss*}", "SecretId", id, "VersionStage", job_text(job, "version_stage", NULL));
+    if (!service_set_json(&call, body, "application/x-amz-json-1.1", error) ||
         !sign(&call, url, error) || !service_send(&call, url, error))
         return false;
     struct slice text = service_text(arena, call.reply, "SecretString");

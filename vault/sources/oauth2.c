@@ -65,7 +65,7 @@ static bool refused_the_client(const struct service_call *call)
 /* Every server should take Basic, but some take the client's login only in the form. */
 static bool ask_as_configured(struct service_call *call, struct error *error)
 {
-    const char *style = job_text(call->job, "auth", NULL);
+    const char *style = job_text(call->job, "client_auth", NULL);
     bool uses_basic =
         job_text(call->job, "client_secret", NULL) && (!style || strcmp(style, "basic") == 0);
     return ask(call, uses_basic, error) ||

@@ -9,6 +9,7 @@ struct implied_setting {
     const char *unless, *only_with; /* other keys, or NULL */
     struct source source;
     bool is_optional;
+    bool is_public; /* no secret, so a sandbox may be passed it too */
 };
 
 struct fetcher {
