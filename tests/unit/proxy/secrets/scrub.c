@@ -84,7 +84,7 @@ static const char *encoded(void (*encode)(struct buf *, struct slice), size_t le
 
 Test(scrub, finds_base64_at_each_alignment_and_base64_of_basic)
 {
-    const char *value = "k?>~~~???>>>0123456789abcdef";
+    const char *value = "k?>~~~?x?x>>0123456789abcdef";
     rig_set(&rig, "B", value);
     for (size_t lead = 0; lead < 3; lead++) {
         const char *basic = encoded(base64_encode, lead, value, "");
