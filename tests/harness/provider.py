@@ -138,7 +138,7 @@ def _conversation(is_stream: bool) -> Reply:
 
 
 def _listing(request: Request) -> Reply:
-    if request.path.startswith("/v1beta/"):
+    if "X-Goog-Api-Client" in request.headers:
         return plain({"models": [{"name": f"models/{name}"} for name in MODELS]})
     return plain({"object": "list", "has_more": False, "data": [{"id": name} for name in MODELS]})
 

@@ -9,8 +9,15 @@ from harness import provider
 from harness.installs import conda_install, npm_install
 from harness.provider import INPUT, OUTPUT, TEXT, entry
 
-SDKS = ["openai@7.79.0", "@anthropic-ai/sdk@1.25.0", "@google/genai@3.6.1"]
+SDKS = ["openai@7.79.0", "@anthropic-ai/sdk@1.25.0", "@google/genai@3.6.1",
+        "@aws-sdk/client-bedrock-runtime@3.1197.0"]
 CODEX = "@openai/codex@0.177.3"
+CLAUDE_CODE = "@anthropic-ai/claude-code@2.1.358"
+# So that each client calls nothing but its provider.
+QUIET = {"AWS_EC2_METADATA_DISABLED": "true", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+QUIET_CODEX = ("-c analytics.enabled=false -c check_for_update_on_startup=false "
+               "-c features.plugins=false -c features.apps=false "
+               "-c chatgpt_base_url=https://inference.postern.internal/")
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +28,7 @@ def node():
 
 def policy(cloud, api, *folders):
     return {"secrets": {"KEY": {}}, "filesystem": {"read": [str(each) for each in folders]},
+            "process": {"env": {"set": QUIET}},
             "inference": {"providers": {"cloud": entry(cloud, api, secret="KEY")},
                           "budget": {"tokens": 1000000}}}
 
@@ -30,7 +38,7 @@ def metered(postern):
             for each in postern.records("response", model="small-1") if "input_tokens" in each]
 
 
-@pytest.mark.parametrize("api", ["openai", "azure", "anthropic", "gemini"])
+@pytest.mark.parametrize("api", ["openai", "azure", "anthropic", "gemini", "bedrock"])
 def test_an_sdk_works_plain_and_streaming_and_shows_a_refusal(api, postern, origins, node):
     key, cloud, sdks = postern.secret("KEY"), origins(provider.answer), npm_install(*SDKS)
     script = shutil.copy(Path(__file__).parent / "inference" / "sdks.mjs", postern.work)
@@ -38,7 +46,7 @@ def test_an_sdk_works_plain_and_streaming_and_shows_a_refusal(api, postern, orig
                           policy=policy(cloud, api, node, sdks)).stdout
     result = json.loads(printed)
     assert len(result["texts"]) >= 2 and set(result["texts"]) == {TEXT}
-    assert result["models"] == ["small-1", "small-2"]
+    assert result["models"] == (None if api == "bedrock" else ["small-1", "small-2"])
     assert result["refusal"]["status"] == 403
     assert "The model large-1 is not allowed" in result["refusal"]["message"]
     assert len(postern.records("request", reason="model_not_allowed")) == 1, "it was retried"
@@ -48,7 +56,7 @@ def test_an_sdk_works_plain_and_streaming_and_shows_a_refusal(api, postern, orig
 
 def test_codex_completes_a_turn(postern, origins, node):
     key, cloud, codex = postern.secret("KEY"), origins(provider.answer), npm_install(CODEX)
-    program = f"{node}/bin/node {codex}/node_modules/@openai/codex/bin/codex.js"
+    program = f"{node}/bin/node {codex}/node_modules/@openai/codex/bin/codex.js {QUIET_CODEX}"
     result = postern.run(
         f'CODEX_API_KEY="$OPENAI_API_KEY" {program} exec --skip-git-repo-check -m small-1 Hello',
         "--resolve=api.openai.com=127.0.0.1", policy=policy(cloud, "openai", node, codex))
@@ -56,4 +64,17 @@ def test_codex_completes_a_turn(postern, origins, node):
     [turn] = [each for each in cloud.requests if each.path == "/v1/responses"]
     assert turn.headers["Authorization"] == f"Bearer {key}"
     assert "web_search" not in [tool["type"] for tool in provider.body_of(turn)["tools"]]
+    assert postern.records("request", method="GET", path="/v1/responses", verdict="deny")
     assert metered(postern) == [(INPUT, OUTPUT, False)]
+
+
+def test_claude_code_completes_a_turn(postern, origins):
+    key, cloud = postern.secret("KEY"), origins(provider.answer)
+    installed = npm_install(CLAUDE_CODE)
+    program = min(installed.glob("node_modules/@anthropic-ai/claude-code-linux-*/claude"),
+                  key=lambda path: "musl" in str(path))
+    result = postern.run([program, "--model", "small-1", "--print", "Hello"],
+                         policy=policy(cloud, "anthropic", installed))
+    assert TEXT in result.stdout
+    assert {each.headers["X-Api-Key"] for each in cloud.requests} == {key}
+    assert set(metered(postern)) == {(INPUT, OUTPUT, False)}

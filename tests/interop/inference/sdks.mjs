@@ -1,5 +1,5 @@
 // Uses one maker's SDK with nothing but its defaults, and prints what happened as JSON.
-// Usage: node sdks.mjs FOLDER_WITH_NODE_MODULES openai|azure|anthropic|gemini
+// Usage: node sdks.mjs FOLDER_WITH_NODE_MODULES openai|azure|anthropic|gemini|bedrock
 import { createRequire } from "node:module";
 
 const require = createRequire(`${process.argv[2]}/`);
@@ -58,10 +58,30 @@ const makers = {
       list: () => collect(models.list(), (model) => model.name.replace("models/", "")),
     };
   },
+  bedrock() {
+    const { BedrockRuntime } = require("@aws-sdk/client-bedrock-runtime");
+    const client = new BedrockRuntime({ region: "us-east-1" });
+    const request = (modelId) => ({
+      modelId,
+      messages: [{ role: "user", content: [{ text: "Say hello." }] }],
+    });
+    return {
+      turns: [
+        async (model) => (await client.converse(request(model))).output.message.content[0].text,
+        async (model) =>
+          joined((await client.converseStream(request(model))).stream,
+            (event) => event.contentBlockDelta?.delta.text),
+      ],
+      list: () => null,
+    };
+  },
 };
 
 const { turns, list } = makers[process.argv[3]]();
 const texts = [];
 for (const turn of turns) texts.push(await turn("small-1"));
-const refusal = await turns[0]("large-1").catch(({ status, message }) => ({ status, message }));
+const refusal = await turns[0]("large-1").catch((error) => ({
+  status: error.status ?? error.$metadata?.httpStatusCode,
+  message: error.message,
+}));
 console.log(JSON.stringify({ texts, models: await list(), refusal }));
