@@ -53,12 +53,16 @@ def load_command(*arguments: Any) -> list[str]:
     return [*ON_CLIENT_CORE, str(EXECUTABLE.parent / "bench-load"), *map(str, arguments)]
 
 
-def load(*arguments: Any) -> dict[str, float]:
-    """Runs it, and returns requests, failures, bytes, seconds and median_us."""
-    done = subprocess.run(load_command(*arguments), capture_output=True, text=True, timeout=300,
-                          stdin=subprocess.DEVNULL)
-    assert done.returncode == 0, done.stderr
-    result: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
+def load(*arguments: Any, when_warm: Callable[[], Any] = lambda: None) -> dict[str, float]:
+    """Runs it, and returns requests, failures, bytes, seconds and median_us.
+
+    `when_warm` is called as timing starts or, with -i, while the connections are held.
+    """
+    with subprocess.Popen(load_command(*arguments), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as client:
+        assert client.stdout and client.stdout.readline(), "the load client failed"
+        when_warm()
+        result: dict[str, float] = json.loads(client.communicate()[0])
     return result
 
 

@@ -57,6 +57,7 @@ def test_a_config_map_swap_and_sighup_apply(serve, postern, origin):
     "netwrk: {}\n", "", None, "version: 1\nsecrets: {K: {hosts: [a.test], from: 'env:UNSET'}}\n"])
 def test_one_bad_file_changes_nothing_anywhere(serve, postern, origin, spoiled):
     gateway = serve(policy_for(origin), others={"second": {}})
+    assert reaches(gateway, origin)
     if spoiled is None:
         (postern.folder / "test.yaml").unlink()
     else:
@@ -112,6 +113,7 @@ def test_sandboxes_come_go_and_trade_addresses(serve, postern, origin):
 
 def test_an_address_that_is_taken_refuses_the_reload(serve, postern, origin):
     gateway = serve(policy_for(origin))
+    assert reaches(gateway, origin)
     taken = {"test": {**gateway.config["sandboxes"]["test"], "listen": f"127.0.0.1:{origin.port}"}}
     record = gateway.reload("gateway.yaml", {**gateway.config, "sandboxes": taken})
     assert record["verdict"] == "deny" and "in use" in record["message"]

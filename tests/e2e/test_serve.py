@@ -69,7 +69,7 @@ def test_a_unix_listener_serves_and_survives_a_crash(serve, postern, origins):
 
 
 def test_roles_start_on_demand_retire_when_idle_and_end_with_the_gateway(serve, postern, origin):
-    gateway = serve({"network": {"allow": allow(origin)}}, limits={"retire": "1s"})
+    gateway = serve({"network": {"allow": allow(origin)}}, limits={"retire_after": "1s"})
     assert not gateway.roles("edge")
     for _ in range(2):
         connection = gateway.connection(origin.url)

@@ -1,0 +1,55 @@
+"""postern with injection, scrubbing and its log on, beside bare reverse proxies."""
+import os
+import time
+from functools import partial
+from typing import Callable
+
+from proxies import Proxy, Relays
+from rig import MIB, Rig, alternate, load, memory_bytes
+
+IDLE_CONNECTIONS = 4000
+DOWNLOAD_SIZE = 64 * MIB
+
+
+def idle_kib(relays: Relays, proxy: Proxy) -> float:
+    def held_with(count: int) -> int:
+        held = []
+
+        def settle_and_measure() -> None:
+            time.sleep(1)
+            held.append(memory_bytes(proxy.pid))
+
+        load(*relays.arguments(proxy, relays.request_file("/small"), "-i", "-c", count),
+             when_warm=settle_and_measure)
+        return held[0]
+
+    few = held_with(64)
+    return (held_with(IDLE_CONNECTIONS) - few) / (IDLE_CONNECTIONS - 64) / 1024
+
+
+def latency_us(relays: Relays, proxy: Proxy) -> float:
+    return relays.measure(proxy, relays.request_file("/small", b"y" * 1024))["median_us"]
+
+
+def cpu_per_gb(relays: Relays, proxy: Proxy) -> float:
+    result = relays.measure(proxy, relays.request_file("/large"))
+    return result["cpu"] / result["bytes"] * 1e9
+
+
+def run(rig: Rig) -> None:
+    relays = Relays(rig)
+    (relays.origin.root / "large").write_bytes(os.urandom(DOWNLOAD_SIZE))
+    proxies = {"postern": relays.postern(), "HAProxy": relays.haproxy(), "nginx": relays.nginx()}
+
+    def compare(measure: str, unit: str, at_most: float, take: Callable[[Proxy], float]) -> None:
+        results = alternate({name: partial(take, proxy) for name, proxy in proxies.items()})
+        rig.compare(measure, results, unit, at_most)
+
+    # First and once, since a process keeps the memory that it has had.
+    rig.compare("memory per idle connection",
+                {name: idle_kib(relays, proxy) for name, proxy in proxies.items()}, "KiB", 1.25)
+    compare("CPU per request", "µs", 1.2, lambda proxy: relays.cpu_us_per_request(proxy, "-c", 64))
+    compare("CPU per new connection", "µs", 1.0,
+            lambda proxy: relays.cpu_us_per_request(proxy, "-n", "-c", 16))
+    compare("CPU per GB downloaded", "s", 1.5, partial(cpu_per_gb, relays))
+    compare("median latency on one connection", "µs", 1.75, partial(latency_us, relays))

@@ -1,0 +1,103 @@
+"""An nginx origin, and postern and its peers in front of it doing the same job: TLS on both legs,
+the origin verified, and a credential header set."""
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Optional
+
+from harness.gateway import Gateway, allow
+from harness.needs import need
+from harness.nginx import start_nginx
+from harness.pki import HOSTS
+from harness.processes import free_port
+from rig import ON_CLIENT_CORE, ON_PROXY_CORE, SECONDS, Rig, cpu_seconds, load
+
+
+@dataclass
+class Proxy:
+    pid: int
+    port: int
+    tunnels: bool  # a forward proxy, which takes CONNECT first
+
+
+class Relays:
+    def __init__(self, rig: Rig, http2: bool = False) -> None:
+        self.rig, self.http2 = rig, http2
+        self.identity = rig.authority.issue()
+        self.key = rig.postern.secret("API_KEY")
+        self.placeholder = ""
+        self.origin = start_nginx(
+            rig.processes, self.identity, http2=http2, prefix=ON_CLIENT_CORE,
+            server=f"access_log off; location = /small {{ return 200 {'x' * 1024}; }}")
+
+    def policy(self) -> dict[str, Any]:
+        return {"network": {"allow": allow(self.origin)},
+                "secrets": {"API_KEY": {"hosts": [self.origin.authority]}}}
+
+    def postern(self, policy: Optional[dict[str, Any]] = None, **settings: Any) -> Proxy:
+        self.gateway = Gateway(self.rig.postern, policy or self.policy(), prefix=ON_PROXY_CORE,
+                               **settings)
+        self.placeholder = self.gateway.env["API_KEY"]
+        return Proxy(self.gateway.process.pid, self.gateway.port, True)
+
+    def haproxy(self) -> Proxy:
+        port, alpn = free_port(), "h2" if self.http2 else "http/1.1"
+        both = self.rig.folder / f"haproxy-{port}.pem"
+        both.write_text(self.identity.cert.read_text() + self.identity.key.read_text())
+        config = both.with_suffix(".cfg")
+        config.write_text(f"""
+            global
+                nbthread 1
+                maxconn 9000
+            defaults
+                mode http
+                timeout connect 30s
+                timeout client 10m
+                timeout server 10m
+                http-reuse always
+            listen relay
+                bind 127.0.0.1:{port} ssl crt {both} alpn {alpn}
+                http-request set-header Authorization "Bearer {self.key}"
+                server origin 127.0.0.1:{self.origin.port} ssl verify required \
+                    ca-file {self.rig.authority.cert} sni str({HOSTS[0]}) alpn {alpn}\n""")
+        argv = [*ON_PROXY_CORE, need("haproxy"), "-db", "-f", config]
+        return Proxy(self.rig.processes.start(argv, port).pid, port, False)
+
+    def nginx(self) -> Proxy:
+        started = start_nginx(
+            self.rig.processes, self.identity, prefix=ON_PROXY_CORE,
+            http=f"""upstream origin {{ server 127.0.0.1:{self.origin.port};
+                                        keepalive 1024; keepalive_requests 1000000000; }}""",
+            server=f"""access_log off;
+                location / {{
+                    proxy_pass https://origin; proxy_http_version 1.1;
+                    proxy_set_header Connection "";
+                    proxy_set_header Authorization "Bearer {self.key}";
+                    proxy_ssl_protocols TLSv1.3; proxy_ssl_verify on; proxy_ssl_name {HOSTS[0]};
+                    proxy_ssl_trusted_certificate {self.rig.authority.cert};
+                    proxy_max_temp_file_size 0; proxy_buffers 16 16k;
+                }}""")
+        return Proxy(started.pid, started.port, False)
+
+    def request_file(self, path: str, body: bytes = b"") -> Path:
+        file = self.rig.folder / "request"
+        head = (f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nHost: {self.origin.authority}\r\n"
+                f"User-Agent: bench\r\nAuthorization: Bearer {self.placeholder}\r\n")
+        file.write_bytes(head.encode() + (b"Content-Length: %d\r\n" % len(body) if body else b"")
+                         + b"\r\n" + body)
+        return file
+
+    def arguments(self, proxy: Proxy, request: Path, *flags: Any) -> list[Any]:
+        return [*(["-x"] if proxy.tunnels else []), "-t", SECONDS, *flags, proxy.port,
+                self.origin.authority, request]
+
+    def measure(self, proxy: Proxy, request: Path, *flags: Any) -> dict[str, float]:
+        """The load client's figures, and `cpu`: the proxy's seconds while it was timing."""
+        began = []
+        result = load(*self.arguments(proxy, request, *flags),
+                      when_warm=lambda: began.append(cpu_seconds(proxy.pid)))
+        assert result["failures"] == 0, result
+        return {**result, "cpu": cpu_seconds(proxy.pid) - began[0]}
+
+    def cpu_us_per_request(self, proxy: Proxy, *flags: Any) -> float:
+        result = self.measure(proxy, self.request_file("/small", b"y" * 1024), *flags)
+        return result["cpu"] / result["requests"] * 1e6
