@@ -11,6 +11,7 @@
 
 #define BUNDLE_PATH SANDBOX_OWN_FOLDER "/ca-bundle.pem"
 #define JAVA_STORE_PATH SANDBOX_OWN_FOLDER "/cacerts"
+#define APT_SETTINGS "/etc/apt/apt.conf.d"
 #define NAME_SERVICES "/etc/nsswitch.conf"
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -189,6 +190,13 @@ static void add_names(struct maker *maker)
         simplify_name_services(maker);
 }
 
+/* Started by root, apt changes to a user of its own to download, which takes a capability. */
+static void add_apt_settings(struct maker *maker)
+{
+    if (maker->is_native && geteuid() == 0 && access(APT_SETTINGS, F_OK) == 0)
+        add_file(maker, APT_SETTINGS "/99postern", SLICE("APT::Sandbox::User \"root\";\n"));
+}
+
 /* ${NAME} is that variable of the sandbox's. Where it has none, the text stays as it is. */
 static struct slice expand(const struct maker *maker, struct slice text)
 {
@@ -216,6 +224,7 @@ bool run_launch_make(const struct run_plan *plan, const struct tenant *tenant, s
     launch->ca_pem = arena_copy(maker.arena, ca_pem);
     make_environment(&maker, tenant);
     add_names(&maker);
+    add_apt_settings(&maker);
     if (!add_trust(&maker, error))
         return false;
     const struct pairs *files = &plan->fixed->filesystem.files;

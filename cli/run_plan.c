@@ -172,6 +172,9 @@ static bool plan_view(struct run_plan *plan, struct error *error)
     struct strings roots = call_values(plan->call, "upstream-ca");
     for (size_t i = 0; i < roots.count; i++)
         strings_add(arena, &request.read_only, roots.items[i]);
+    /* Or the sandbox could put a symlink on the way to it, and choose what postern writes over. */
+    if (call_has(plan->call, "learn"))
+        strings_add(arena, &request.read_only, call_value(plan->call, "learn"));
     return view_plan(arena, &request, &plan->spec.view, error);
 }
 

@@ -195,14 +195,21 @@ static bool make_links(struct builder *builder, struct error *error)
     return true;
 }
 
-/* Ordinary permissions hold all but root to the rest of the system, but groups reach into /etc. */
+static bool is_roots(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) != 0 || status.st_uid == 0;
+}
+
+/* Ordinary permissions keep all but its owner out of the system, but groups reach into /etc. */
 static bool hide_private_files(const struct builder *builder, struct error *error)
 {
     const struct view *view = builder->view;
     for (size_t i = 0; i < view->mounts.count; i++) {
         const struct view_mount *mount = &view->mounts.items[i];
-        bool is_at_risk = strcmp(mount->path, "/etc") == 0 ||
-                          (mount->kind == VIEW_SYSTEM && builder->identity->uid == 0);
+        bool is_at_risk =
+            strcmp(mount->path, "/etc") == 0 ||
+            (mount->kind == VIEW_SYSTEM && builder->identity->uid == 0 && is_roots(mount->path));
         if (is_at_risk && !builder->trees->is_public[i] &&
             !private_files_hide(view, mount->path, error))
             return false;

@@ -1,0 +1,196 @@
+"""The filesystem domain of `postern run`."""
+import os
+
+import pytest
+
+from harness.needs import need
+from harness.processes import wait_until
+
+pytest_plugins = ["harness.sandbox"]
+
+
+def test_the_default_view(user):
+    user.file("home/notes.txt", "mine")
+    user.file("elsewhere/data.txt", "other")
+    listing = user.run("echo kept > made; echo x > /tmp/x; echo x > ~/x; ls -A ~; ls /",
+                       env={"PATH": "/usr/bin:/bin"}).stdout
+    assert {name for name in listing.split() if not name.startswith("lib")} == {
+        "x", "bin", "dev", "etc", "proc", "sbin", "tmp", "usr", user.folder.parts[1]}
+    assert (user.work / "made").read_text() == "kept\n" and not (user.home / "x").exists()
+    assert (user.work / "made").stat().st_uid == user.work.stat().st_uid
+    user.is_stopped("cat ~/notes.txt")
+    user.is_stopped("cat ../elsewhere/data.txt")
+
+
+def test_the_system_is_mounted_read_only(user):
+    mounts = user.run("cat /proc/self/mountinfo").stdout.splitlines()
+    writable = {line.split()[4] for line in mounts if "rw" in line.split()[5].split(",")}
+    assert writable == {"/tmp", "/proc", "/dev/pts", "/dev/shm", str(user.home), str(user.work)}
+
+
+def test_read_and_write(user):
+    data = user.file("data/file.txt", "text")
+    assert user.run(f"cat {data}", "--read", data.parent).stdout == "text"
+    user.is_stopped(f"echo more >> {data}", "--read", data.parent)
+    user.run(f"echo new > {data}", "--write", data)
+    assert data.read_text() == "new\n"
+    user.run("echo x > ~/.cache/build/x", policy={"filesystem": {"write": ["~/.cache/build"]}})
+    assert (user.home / ".cache/build/x").exists()
+
+
+def test_a_read_path_within_the_working_directory_is_read_only(user):
+    user.file("work/a/vendor/file")
+    user.is_stopped("touch a/vendor/new || mv a b", "--read", "a/vendor")
+
+
+@pytest.mark.parametrize("attempt", [
+    "cat conf/.env", "echo x > conf/.env", "rm conf/.env", "mv conf/.env x", "ln conf/.env x",
+    "ln -sf conf/.env x && cat x", "cat /proc/self/cwd/conf/.env", "mv conf moved",
+    "cat /proc/self/root/$PWD/conf/.env", "ls keys", "cat a.pem"])
+def test_deny(user, attempt):
+    for name in ("conf/.env", "keys/key", "a.pem"):
+        user.file(f"work/{name}", "private")
+    user.is_stopped(attempt, policy={"filesystem": {"deny": ["conf/.env", "keys", "*.pem"]}})
+
+
+def test_deny_wins_over_read(user):
+    key = user.file("data/inner/key", "private")
+    user.is_stopped(f"cat {key}", "--read", key, policy={"filesystem": {"deny": ["../data"]}})
+
+
+def test_a_symlink_leads_nowhere_new(user):
+    outside = user.file("elsewhere/data.txt", "other")
+    (user.work / "out").symlink_to(outside.parent)
+    user.is_stopped("cat out/data.txt")
+    refusal = user.run("true", policy={"filesystem": {"write": ["out"]}}, expect=125)
+    assert "symlink" in refusal.stderr
+    (user.folder / "link").symlink_to("elsewhere")
+    assert user.run("cat ../link/data.txt", "--read", "../link").stdout == "other"
+
+
+def test_the_state_folder_is_hidden_even_in_the_working_directory(user):
+    user.env["POSTERN_STATE"] = str(user.work / "deep/state")
+    user.is_stopped("ls deep/state/audit")
+    user.is_stopped("mv deep moved")
+
+
+def secret_policy(path):
+    return {"secrets": {"KEY": {"hosts": ["api.example.com"], "from": f"file:{path}"}}}
+
+
+def test_a_secret_file_is_hidden_and_its_symlink_fixed(user):
+    user.file("work/real.key", user.postern.secret(), 0o600)
+    (user.work / "key").symlink_to("real.key")
+    for attempt in ("cat real.key", "cat key", "ln -sfn other key"):
+        user.is_stopped(attempt, policy=secret_policy(user.work / "key"))
+
+
+def test_a_secret_file_is_hidden_again_after_rotation(user):
+    key = user.file("work/key", user.postern.secret(), 0o600)
+    process = user.start("touch ready; while [ ! -e go ]; do sleep 0.02; done; "
+                         "while [ -r key ]; do sleep 0.02; done", policy=secret_policy(key))
+    user.file("work/key", user.postern.secret(), 0o600)
+    (user.work / "go").touch()
+    assert process.wait(30) == 0
+
+
+@pytest.mark.parametrize("flag", ["-p", "--ceiling", "--upstream-ca"])
+def test_the_runs_own_files_are_read_only(user, flag):
+    text = user.postern.authority.cert.read_text() if "ca" in flag else "version: 1\n"
+    user.file("work/conf/file", text)
+    user.is_stopped("! cat conf/file || echo >> conf/file || rm conf/file || mv conf moved && "
+                    "test ! -e conf/file -o -w conf/file", flag, "conf/file")
+
+
+def test_git_works_but_its_settings_are_read_only(user):
+    git = f"{need('git')} -c user.name=test -c user.email=test@example.com"
+    assert user.bare("git init -q --template= .").returncode == 0
+    user.run(f"echo x > file && git add file && {git} commit -qm first")
+    for attempt in ("git config core.pager cat", "touch .git/hooks/pre-commit", "mv .git old"):
+        user.is_stopped(attempt)
+    user.run("git init -q . && git config core.pager cat")
+    user.run("git config core.pager more", "--write", ".git")
+
+
+def test_the_home_folder_is_no_working_directory_unless_named(user):
+    for folder in (user.home, user.folder):
+        assert "--write" in user.run("true", cwd=folder, expect=125).stderr
+    user.run("touch made", "--write", user.home, cwd=user.home)
+    assert (user.home / "made").exists()
+
+
+def test_a_home_that_lasts(user):
+    kept = user.folder / "kept"
+    user.run("echo one > ~/note", "--home", kept)
+    assert user.run("cat ~/note", "--home", kept).stdout == "one\n"
+    assert (kept / "note").exists() and not (user.home / "note").exists()
+
+
+def test_files_are_made_inside_with_placeholders(user):
+    user.postern.secret("KEY")
+    hosts = user.file("work/.env", "the host's")
+    user.file("data/old", "old ")
+    files = {"~/.config/tool/rc": "${KEY}", ".env": "inner ", "../data/new": "new ",
+             "/etc/tool/a.conf": "etc ", "/srv/b.conf": "srv"}
+    result = user.run('test "$(cat ~/.config/tool/rc)" = "$KEY" && test -r /etc/passwd && '
+                      "cat .env ../data/* /etc/tool/a.conf /srv/b.conf && ! touch ../data/x",
+                      "--secret", "KEY@api.example.com", "--read", "../data",
+                      policy={"filesystem": {"files": files}})
+    assert result.stdout == "inner new old etc srv"
+    assert hosts.read_text() == "the host's" and os.listdir(user.folder / "data") == ["old"]
+
+
+def test_a_symlink_in_a_lasting_home_redirects_no_file(user):
+    victim, kept = user.file("elsewhere/victim", "intact"), user.folder / "kept"
+    user.run(f"ln -s {victim} ~/.netrc", "--home", kept)
+    policy = {"filesystem": {"files": {"~/.netrc": "made"}}}
+    assert user.run("cat ~/.netrc", "--home", kept, policy=policy).stdout == "made"
+    assert victim.read_text() == "intact"
+
+
+def test_toolchains_work_without_their_credentials(user):
+    user.program("home/.kit/bin/kit", 'cat "$(dirname "$0")/../lib/data"')
+    user.file("home/.kit/lib/data", "kit ")
+    user.program("home/.local/share/venvs/app/bin/app", "cat ~/.local/share/venvs/app/data")
+    user.file("home/.local/share/venvs/app/data", "app ")
+    user.program("home/.cargo/bin/crate", "mkdir ~/.cargo/registry && cat ~/.rustup/settings")
+    user.file("home/.rustup/settings", "rust")
+    user.file("home/.local/bin/.keep")
+    (user.home / ".local/bin/app").symlink_to("../share/venvs/app/bin/app")
+    for folder in (".kit/bin", ".local/bin", ".cargo/bin", ""):
+        user.put_on_path(f"home/{folder}")
+    assert user.run("kit && app && crate").stdout == "kit app rust"
+    private = [".kit/credentials.toml", ".kit/etc/npmrc", ".cargo/credentials.toml",
+               ".local/share/keyrings/login", ".ssh/config"]
+    paths = [user.file(f"home/{name}", "x") for name in private]
+    paths.append(user.file("home/.kit/login", "x", 0o600))
+    user.is_stopped(" || ".join(f"cat {path}" for path in paths))
+    user.is_stopped("touch ~/.kit/bin/new")
+
+
+def test_a_path_entry_that_the_sandbox_can_redirect_shows_nothing(user):
+    data = user.file("elsewhere/bin/data", "x")
+    (user.work / "bin").symlink_to(data.parent)
+    user.put_on_path("work/bin")
+    user.is_stopped(f"cat {data}")
+
+
+@pytest.mark.parametrize("place, kind", [("/usr/src", "bind"), ("/etc/opt", "bind"),
+                                         ("/etc/opt", "ramfs")])
+def test_private_system_files_are_hidden_even_from_root(root, place, kind):
+    """The files are the test's, mounted in a namespace of its own. ramfs has no id mapping."""
+    source = root.file("system/.keep").parent
+    mount = f"--bind {source}" if kind == "bind" else "-t ramfs none"
+    prepare = (f"mount {mount} {place} && (cd {place} && echo public | tee open closed >/dev/null "
+               '&& chmod 640 closed && cat closed) && exec "$@"')
+    result = root.bare([need("unshare"), "-m", "sh", "-c", prepare, "sh",
+                        *root.argv(f"cat {place}/open && ! cat {place}/closed")])
+    assert (result.returncode, result.stdout) == (0, "public\npublic\n"), result.stderr
+
+
+def test_a_denied_path_that_appears_later_is_hidden(anyone):
+    process = anyone.start("touch ready; until [ -e late/key -a ! -r late/key ]; do sleep 0.02; "
+                           "done", policy={"filesystem": {"deny": ["late/key"]}})
+    anyone.file("work/late/key", "private")
+    wait_until(lambda: process.poll() is not None, "the file to be hidden")
+    assert process.returncode == 0

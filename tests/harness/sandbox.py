@@ -1,0 +1,92 @@
+"""Helpers and fixtures for the tests of `postern run`. PYTEST_DONT_REWRITE"""
+import os
+import subprocess
+from pathlib import Path
+from typing import Any, Iterator, Optional, Sequence, Union
+
+import pytest
+
+from harness.needs import need_root
+from harness.postern import Document, Postern
+from harness.processes import wait_until
+
+Command = Union[str, Sequence[Any]]
+PYTHON = "/usr/bin/python3"
+
+
+def argv_of(command: Command) -> list[str]:
+    return ["sh", "-c", command] if isinstance(command, str) else [str(word) for word in command]
+
+
+class User:
+    """One user's view of a test: the same command can be run in a sandbox, or bare as a control."""
+
+    def __init__(self, postern: Postern) -> None:
+        self.postern = postern
+        self.folder, self.home, self.work = postern.folder, postern.home, postern.work
+        self.run, self.env, self.records = postern.run, postern.env, postern.records
+        self.is_root = postern.uid is None and os.geteuid() == 0
+
+    def file(self, name: str, text: str = "", mode: int = 0o644) -> Path:
+        """Makes it beneath the test's folder. It and its folders are this user's."""
+        path = self.postern.write(name, text, mode)
+        for parent in path.parents:
+            if self.postern.uid is not None and parent.is_relative_to(self.folder):
+                os.chown(parent, self.postern.uid, self.postern.uid)
+        return path
+
+    def program(self, name: str, script: str) -> Path:
+        return self.file(name, f"#!/bin/sh\n{script}\n", 0o755)
+
+    def put_on_path(self, name: str) -> None:
+        self.env["PATH"] = f"{self.folder / name}:{self.env['PATH']}"
+
+    def bare(self, command: Command, **options: Any) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run(argv_of(command), capture_output=True, text=True, timeout=120,
+                              **self.postern.options(**{"stdin": subprocess.DEVNULL, **options}))
+
+    def argv(self, command: Command, *flags: Any, policy: Optional[Document] = None) -> list[str]:
+        return argv_of([self.postern.executable, "run", *self.postern.run_flags(policy), *flags,
+                        "--", *argv_of(command)])
+
+    def start(self, script: str, *flags: Any, policy: Optional[Document] = None,
+              **options: Any) -> "subprocess.Popen[bytes]":
+        """Returns once the script has made the file `ready` in the working directory."""
+        log = self.folder / "run.log"
+        self.postern.logs.append(log)
+        process = self.postern.processes.start(self.argv(script, *flags, policy=policy), log=log,
+                                               **self.postern.options(**options))
+        wait_until(lambda: (self.work / "ready").exists() or process.poll() is not None, "CMD")
+        assert process.poll() is None, log.read_text()
+        return process
+
+    def is_stopped(self, script: str, *flags: Any, policy: Optional[Document] = None) -> None:
+        """The script fails in the sandbox, and then succeeds outside it."""
+        inside = self.run(f"({script}) >/dev/null && echo passed || echo stopped", *flags,
+                          policy=policy)
+        assert inside.stdout == "stopped\n", script
+        control = self.bare(script)
+        assert control.returncode == 0, control.stderr
+
+
+@pytest.fixture(params=["root", "user"])
+def user(request: pytest.FixtureRequest, postern: Postern) -> Iterator[User]:
+    """Each test that takes this runs as root and as an ordinary user."""
+    if request.param == "root":
+        need_root()
+    else:
+        postern.become_unprivileged()
+    yield User(postern)
+
+
+@pytest.fixture
+def anyone(postern: Postern) -> User:
+    """An ordinary user, for what does not depend on privilege."""
+    postern.become_unprivileged()
+    return User(postern)
+
+
+@pytest.fixture
+def root(postern: Postern) -> User:
+    need_root()
+    return User(postern)
