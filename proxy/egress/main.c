@@ -10,12 +10,8 @@
 
 /* It opens no file and runs no program. With no listen() or accept(), a socket can only dial. */
 static const struct syscall_rule system_calls[] = {
-    {.number = SCMP_SYS(socket), .argument = 0, .mask = UINT32_MAX, .value = AF_INET},
-    {.number = SCMP_SYS(socket), .argument = 0, .mask = UINT32_MAX, .value = AF_INET6},
-    ALLOW_CALL(connect),
-    ALLOW_CALL(getsockopt),
-    ALLOW_CALL(setsockopt),
-    ALLOW_CALL(shutdown),
+    ALLOW_TCP_SOCKET(AF_INET), ALLOW_TCP_SOCKET(AF_INET6), ALLOW_CALL(connect),
+    ALLOW_CALL(getsockopt),    ALLOW_CALL(setsockopt),     ALLOW_CALL(shutdown),
     ALLOW_CALL(bind),    /* to learn whether an address is this machine's */
     ALLOW_CALL(pread64), /* the system's roots */
 };

@@ -68,7 +68,13 @@ static void record_and_tell(struct timer *timer)
 {
     struct exchange *exchange = CONTAINER_OF(timer, struct exchange, delay);
     records_refused(exchange);
-    tell(exchange);
+    /* git's refusal is a 200, and git takes one that comes amid its pack for a broken connection.
+     */
+    if (exchange->body_facts.push.wants_report && exchange->refusal->status == 403 &&
+        !exchange->download.has_started)
+        upload_skip(exchange, tell);
+    else
+        tell(exchange);
 }
 
 void exchange_refuse(struct exchange *exchange, const struct refusal *refusal,

@@ -74,9 +74,13 @@ static bool may_have(const struct exchange *exchange, uint64_t total)
 bool upload_add(struct exchange *exchange, struct slice data)
 {
     struct upload *upload = &exchange->upload;
+    upload->received += data.len;
+    if (exchange->is_refused && upload->on_more) {
+        exchange_touch(exchange);
+        return_credit(exchange, upload->received);
+    }
     if (exchange->is_refused || data.len == 0)
         return true;
-    upload->received += data.len;
     if (upload->has_ended || upload->has_trailers || !may_have(exchange, upload->received) ||
         upload->received > upload->credited + egress.window)
         return false;
@@ -102,8 +106,14 @@ bool upload_end(struct exchange *exchange)
 {
     struct upload *upload = &exchange->upload;
     int64_t length = exchange->request.body_length;
-    if (exchange->is_refused)
+    if (exchange->is_refused) {
+        exchange_step *then = upload->on_more;
+        upload->is_whole = true;
+        upload_stop_holding(exchange);
+        if (then)
+            then(exchange);
         return true;
+    }
     if (upload->has_ended || (length > 0 && upload->received != (uint64_t)length))
         return false;
     upload->has_ended = true;
@@ -136,6 +146,16 @@ bool upload_has_whole(struct exchange *exchange, size_t limit, exchange_step *ag
         upload_hold(exchange, limit, again);
     }
     return false;
+}
+
+void upload_skip(struct exchange *exchange, exchange_step *then)
+{
+    if (exchange->upload.is_whole) {
+        then(exchange);
+        return;
+    }
+    exchange->upload.on_more = then;
+    return_credit(exchange, exchange->upload.received);
 }
 
 void upload_stop_holding(struct exchange *exchange)

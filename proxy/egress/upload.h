@@ -15,6 +15,8 @@ MUST_CHECK bool upload_end(struct exchange *exchange);
 void upload_hold(struct exchange *exchange, size_t limit, exchange_step *on_more);
 /* Whether the body is all here. If not, it is held, and `again` will be called. */
 bool upload_has_whole(struct exchange *exchange, size_t limit, exchange_step *again);
+/* For a refused exchange: drops the rest as it comes, and calls `then` at its end. */
+void upload_skip(struct exchange *exchange, exchange_step *then);
 /* What comes from now on waits for a carrier. */
 void upload_stop_holding(struct exchange *exchange);
 /* Sends the 100 that the client waits for, if it does. */

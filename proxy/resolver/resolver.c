@@ -58,16 +58,18 @@ static void restart(struct resolver *resolver)
     timer_start(&resolver->restart, RESTART_DELAY_MS, on_restart_due);
 }
 
-static void on_lost(void *context)
-{
-    say("the resolver ended; starting another");
-    restart(context);
-}
-
 static void on_ended(struct role *role, int wait_status)
 {
-    (void)wait_status;
-    on_lost(CONTAINER_OF(role, struct resolver, role));
+    role_report_end("resolver", wait_status);
+    restart(CONTAINER_OF(role, struct resolver, role));
+}
+
+/* It has ended, or will on seeing this; on_ended() then learns how. */
+static void on_lost(void *context)
+{
+    struct resolver *resolver = context;
+    channel_free(resolver->control);
+    resolver->control = NULL;
 }
 
 static bool on_message(void *context, struct channel_message *message)
@@ -92,6 +94,8 @@ static bool start(struct resolver *resolver, struct error *error)
     SCOPED(text_free)
     char *setting = servers && *servers ? memory_format(NAMESERVERS_VARIABLE "=%s", servers) : NULL;
     const char *environment[] = {setting, NULL};
+    if (resolver->role.pid) /* one that has closed its channel, and is not yet reaped */
+        restart(resolver);
     resolver->files_stamp = stamp_files();
     int fd = role_start(&resolver->role, "resolver", environment, on_ended, error);
     if (fd < 0)

@@ -101,7 +101,7 @@ def test_a_dead_resolver_is_replaced(serve, dns, web):
     dns.names.update({"a.dns.test": ["127.0.0.1"], "b.dns.test": ["127.0.0.1"]})
     gateway = serve(policy(web))
     assert gateway.request(f"http://a.dns.test:{web.port}/").status == 200
-    [first] = gateway.roles("resolver")
+    [first] = gateway.roles("resolve")  # the kernel keeps 15 letters of a name
     os.kill(first, signal.SIGKILL)
     assert gateway.request(f"http://b.dns.test:{web.port}/").status == 200
-    wait_until(lambda: gateway.roles("resolver") not in ([], [first]))
+    wait_until(lambda: gateway.roles("resolve") not in ([], [first]))

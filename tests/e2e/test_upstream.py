@@ -49,7 +49,7 @@ def test_an_origin_that_is_away_silent_or_not_tls(serve):
 
 
 def test_silence_within_an_exchange_times_out(serve, origins):
-    origin = origins(lambda request: request.connection.recv(1) and None, tls=False)
+    origin = origins(lambda request: request.connection.recv(1) or None, tls=False)
     answer = serve(allowing(origin), limits={"silence_timeout": "1s"}).request(origin.url)
     assert (answer.status, answer.reason) == (504, "upstream_timeout")
 
