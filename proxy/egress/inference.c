@@ -196,7 +196,7 @@ enum inference_reply inference_reply_head(struct inference_call *call, struct he
     call->status = reply->status;
     if ((reply->status == 429 || reply->status >= 500) && inference_has_attempt(call))
         return INFERENCE_FALL_BACK;
-    call->plan.leg_count = call->attempts;
+    call->plan.leg_count = call->attempts; /* no fallback may follow a reply that has begun */
     const struct dialect *dialect = call->plan.match.dialect;
     const struct operation *operation = call->plan.match.operation;
     bool is_listing = is_success(reply->status) && operation->kind == OPERATION_LIST;

@@ -52,10 +52,10 @@ static bool review_body(struct call_plan *plan, size_t nesting_limit, struct ref
     struct review *review = &plan->review;
     refusal->reason = REASON_NONE;
     *review = (struct review){
-        .policy = plan->policy, .arena = plan->arena, .refusal = refusal, .model = plan->model};
+        .policy = plan->policy, .arena = &plan->scratch, .refusal = refusal, .model = plan->model};
     plan->match.operation->review(review, plan->document.root);
     review->refusal = NULL;
-    plan->model = review->model;
+    plan->model = arena_copy(plan->arena, review->model);
     if (plan->document.ambiguous_key)
         return refuse(refusal, REASON_BAD_REQUEST,
                       "The body repeats the key `%s` or spells it in another way, so the provider "
@@ -102,11 +102,11 @@ static bool place_model(const struct call_plan *plan, const struct provider *pro
                   SLICE_ARGS(slice_head(*model, 200)), provider->name);
 }
 
-static bool check_leg(const struct call_plan *plan, struct leg *leg, struct refusal *refusal)
+static bool check_leg(struct call_plan *plan, struct leg *leg, struct refusal *refusal)
 {
     if (!include_price(plan, leg, leg->destination.model, refusal))
         return false;
-    leg->names = arena_new(plan->arena, plan->review.mention_count, sizeof *leg->names);
+    leg->names = arena_new(&plan->scratch, plan->review.mention_count, sizeof *leg->names);
     for (size_t i = 0; i < plan->review.mention_count; i++) {
         struct slice *name = &leg->names[i];
         *name = plan->review.mentions[i].name;
@@ -208,5 +208,7 @@ void call_plan_free(struct call_plan *plan)
 {
     json_edits_free(&plan->review.edits);
     json_document_free(&plan->document);
+    arena_free(&plan->scratch);
+    plan->review = (struct review){0};
     plan->body = (struct slice){0};
 }

@@ -36,6 +36,7 @@ struct call_plan {
     uint64_t cap_limit;    /* for each copy; or NO_CAP */
 
     struct slice body;
+    struct arena scratch; /* all that grows with the body, the legs' `names` too */
     struct json_document document;
     struct review review;
 };

@@ -45,7 +45,20 @@ static void review_string(struct review *review, struct json string, enum conten
 struct walk {
     struct review *review;
     const struct content_key *keys;
+    uint32_t initials; /* a bit for each letter that starts one of them */
 };
+
+static uint32_t letter_bit(char letter)
+{
+    return UINT32_C(1) << (letter & 31);
+}
+
+/* Settles most members at a glance: role, type and text are in every message. */
+static bool may_be_key(const struct walk *walk, struct json key)
+{
+    char initial = key.text.ptr[1];
+    return initial < 'a' || initial > 'z' || (walk->initials & letter_bit(initial));
+}
 
 static void walk_content(const struct walk *walk, struct json content, bool is_source,
                          unsigned depth);
@@ -67,6 +80,8 @@ static void walk_object_member(const struct walk *walk, const struct json_cursor
 {
     if (is_source && json_key_resembles(member->key, "url"))
         walk_member(walk, member->value, CONTENT_LINK, depth);
+    if (!may_be_key(walk, member->key))
+        return;
     for (const struct content_key *key = walk->keys; key->key; key++)
         if (json_key_resembles(member->key, key->key))
             walk_member(walk, member->value, key->role, depth);
@@ -88,5 +103,8 @@ static void walk_content(const struct walk *walk, struct json content, bool is_s
 
 void review_content(struct review *review, struct json content, const struct content_key *keys)
 {
-    walk_content(&(struct walk){review, keys}, content, false, 0);
+    struct walk walk = {review, keys, 0};
+    for (; keys->key; keys++)
+        walk.initials |= letter_bit(keys->key[0]);
+    walk_content(&walk, content, false, 0);
 }

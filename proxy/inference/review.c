@@ -57,7 +57,7 @@ void review_model(struct review *review, struct json value, const char *prefix)
         !review_allows_tool(review, SLICE("web_search"), NULL))
         review_refuse_tool(review, SLICE("web_search"));
     if (review->model.len == 0)
-        review->model = arena_copy(review->arena, mention.name);
+        review->model = mention.name;
     review->mentions =
         arena_extend(review->arena, review->mentions, review->mention_count, sizeof mention);
     review->mentions[review->mention_count++] = mention;

@@ -34,6 +34,7 @@ struct json_document {
      * such a body otherwise than we did, so check this after the last json_get(), and refuse. */
     const char *ambiguous_key;
     struct buf index;
+    size_t next_extent;
 };
 
 /* RFC 8259 and no more: one value, no byte-order mark, comment, NaN or raw control character, and
@@ -75,10 +76,20 @@ struct slice json_decoded(struct json string, struct arena *arena);
 bool json_string_is(struct json string, const char *text);
 /* A whole number written in digits alone; one too large gives UINT64_MAX. */
 MUST_CHECK bool json_to_count(struct json number, uint64_t *count);
-/* Whether a member's key is one that json_get() would take for `name`, or find ambiguous. */
-bool json_key_resembles(struct json key, const char *name);
+/* Whether a key, between its quotes or with them, is one that json_get() would take for `name` or
+ * find ambiguous. */
+bool json_spelling_resembles(struct slice raw, const char *name);
 
-/* The former name of json_decoded(), until its callers have moved. */
-#ifndef JANSSON_H
-#define json_string(string, arena) json_decoded(string, arena)
-#endif
+static inline bool json_key_resembles(struct json key, const char *name)
+{
+    /* Most keys differ from the start, and a walk asks this many times for each. */
+    for (size_t i = 0; key.type == JSON_IS_STRING; i++) {
+        unsigned char ours = (unsigned char)(name[i] | 0x20);
+        unsigned char theirs = (unsigned char)(key.text.ptr[i + 1] | 0x20);
+        if (ours < 'a' || ours > 'z' || theirs < 'a' || theirs > 'z')
+            break;
+        if (ours != theirs)
+            return false;
+    }
+    return json_spelling_resembles(json_raw(key), name);
+}

@@ -98,8 +98,11 @@ static bool parse_string(struct parser *parser)
 static bool is_utf8(struct slice text)
 {
     uint32_t code_point;
-    while (text.len) {
-        size_t length = (unsigned char)text.ptr[0] < 0x80 ? 1 : utf8_decode(text, &code_point);
+    unsigned char all = 0;
+    for (size_t i = 0; i < text.len; i++)
+        all |= (unsigned char)text.ptr[i];
+    while (all >= 0x80 && text.len) {
+        size_t length = utf8_decode(text, &code_point);
         if (length == 0)
             return false;
         text = slice_from(text, length);

@@ -125,12 +125,11 @@ static uint32_t take_significant(struct slice *rest)
     return 0;
 }
 
-bool json_key_resembles(struct json key, const char *name)
+bool json_spelling_resembles(struct slice raw, const char *name)
 {
-    struct slice rest = json_raw(key);
     for (; *name; name++)
         if (*name != '_' && *name != '-' &&
-            take_significant(&rest) != (unsigned char)ascii_lower(*name))
+            take_significant(&raw) != (unsigned char)ascii_lower(*name))
             return false;
-    return take_significant(&rest) == 0;
+    return take_significant(&raw) == 0;
 }

@@ -7,15 +7,18 @@ static const char *text_end(const struct json_document *document)
 }
 
 /* NULL where the index does not have the value. */
-static const char *indexed_end(const struct json_document *document, const char *at)
+static const char *indexed_end(struct json_document *document, const char *at)
 {
     const struct extent *extents = (const void *)document->index.memory;
     size_t offset = (size_t)(at - document->root.text.ptr);
     size_t low = 0, high = buf_len(&document->index) / sizeof *extents;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (extents[middle].start == offset)
+    /* A walk mostly wants the entry after the last one, so that is tried first. */
+    for (size_t middle = document->next_extent; low < high; middle = low + (high - low) / 2) {
+        middle = size_min(middle, high - 1);
+        if (extents[middle].start == offset) {
+            document->next_extent = middle + 1;
             return document->root.text.ptr + extents[middle].end;
+        }
         if (extents[middle].start < offset)
             low = middle + 1;
         else
@@ -24,7 +27,7 @@ static const char *indexed_end(const struct json_document *document, const char 
     return NULL;
 }
 
-static const char *string_end(const struct json_document *document, const char *start)
+static const char *string_end(struct json_document *document, const char *start)
 {
     const char *end = text_end(document), *at = start + 1;
     uint64_t mask = scan_before(at, end);
@@ -38,7 +41,7 @@ static const char *string_end(const struct json_document *document, const char *
     return at + 1;
 }
 
-static const char *container_end(const struct json_document *document, const char *at)
+static const char *container_end(struct json_document *document, const char *at)
 {
     const char *known = indexed_end(document, at);
     if (known)

@@ -3,14 +3,16 @@ import gzip
 import json
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import provider
+from harness.gateway import allow
 from harness.needs import need
 from harness.origin import Reply
 from harness.pki import HOSTS
-from harness.processes import free_port
+from harness.processes import free_port, wait_until
 from harness.provider import CACHED, INPUT, OUTPUT, entry
 
 INTERNAL = "https://inference.postern.internal"
@@ -233,3 +235,31 @@ def test_a_ceiling_and_a_deny_rule_see_where_a_call_really_goes(serve, postern, 
     assert post(gateway, CHAT, {"model": "small-1"}).status == 200
     assert [provider.body_of(each)["max_tokens"] for each in cloud.requests] == [9]
     assert not other.requests
+
+
+def test_a_ceilings_section_governs_a_policy_that_has_none(serve, postern, cloud):
+    ceiling = postern.write("ceiling.yaml", {"inference": {"providers": {"cloud": entry(cloud)}}})
+    gateway = serve({"network": {"allow": allow(cloud)}}, ceiling=str(ceiling))
+    assert post(gateway, cloud.url + "/v1/chat/completions", {"model": "large-1"}).status == 403
+    assert post(gateway, cloud.url + "/v1/chat/completions", {"model": "small-1"}).status == 200
+
+
+def test_a_call_outlives_the_policy_that_allowed_it(serve, origins):
+    may_answer = threading.Event()
+    cloud = origins(lambda request: may_answer.wait(60) and provider.answer(request))
+    providers = {"providers": {"cloud": entry(cloud)}}
+    gateway = serve({"inference": {**providers, "prices": {"*": {"input": 0, "output": 1}}}})
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(post, gateway, CHAT, {"model": "small-1"})
+        wait_until(lambda: cloud.requests, "the call to reach its provider")
+        gateway.reload("test.yaml", {"inference": {**providers, "max_output_tokens": 5}})
+        may_answer.set()
+    assert answer.result().status == 200
+    assert gateway.record("response", provider="cloud")["usd"] == OUTPUT / 1e6
+
+
+def test_a_route_between_apis_is_a_policy_error(postern, cloud):
+    file = postern.write("mixed.yaml", {"inference": {
+        "providers": {"a": entry(cloud), "b": entry(cloud, "anthropic")},
+        "routes": [{"model": "*", "to": "a", "fallback": [{"to": "b"}]}]}})
+    assert "translat" in postern("check", file, expect=2).stderr

@@ -141,3 +141,18 @@ def test_a_hundred_racing_calls_overspend_by_at_most_one(serve, postern, origins
                 for each in postern.records("response", status=200))
     assert spent == reasons.count(None) * SPENT
     assert budget - 2 * SPENT < spent <= budget + SPENT
+
+
+def test_runs_of_one_name_share_a_budget_at_a_local_server(postern, origins):
+    local = origins(provider.answer, tls=False, host="127.0.0.1")
+    script = ('curl -sS "$OPENAI_BASE_URL/chat/completions" '
+              '-H "Authorization: Bearer $OPENAI_API_KEY" '
+              """-d '{"model": "small-1", "max_tokens": 900}'""")
+
+    def run(name):
+        return postern.run(script, "--name", name, policy=policy(local, {"tokens": 1000})).stdout
+
+    assert provider.TEXT in run("one")
+    assert "budget_spent" in run("one")
+    assert provider.TEXT in run("another")
+    assert [each.headers["Authorization"] for each in local.requests] == [None, None]
