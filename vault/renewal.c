@@ -1,5 +1,4 @@
 /* When a fetched value is renewed and when it expires, and the fetch role's parent side. */
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -144,8 +143,7 @@ static void on_closed(void *context)
 static void on_ended(struct role *role, int wait_status)
 {
     (void)role;
-    if (WIFSIGNALED(wait_status))
-        say("a fetch was ended by SIG%s", sigabbrev_np(WTERMSIG(wait_status)));
+    role_report_end("fetch", wait_status);
 }
 
 static const char *const *environment_for(const struct job *job, struct arena *arena)
