@@ -152,9 +152,8 @@ struct policy *policy_load(const struct policy_request *request, struct report *
     return chain;
 }
 
-struct gateway *gateway_load(const char *path, struct report *report)
+struct gateway *gateway_read(const char *path, struct report *report)
 {
-    size_t errors = report->error_count;
     struct gateway *gateway = gateway_new();
     SCOPED(document_free) struct document document = {0};
     if (document_open(&document, path, (struct slice){0}, &gateway->arena, report)) {
@@ -163,6 +162,13 @@ struct gateway *gateway_load(const char *path, struct report *report)
         read_value(&document.reader, &gateway_type, document.root, gateway);
         gateway_validate(gateway, report);
     }
+    return gateway;
+}
+
+struct gateway *gateway_load(const char *path, struct report *report)
+{
+    size_t errors = report->error_count;
+    struct gateway *gateway = gateway_read(path, report);
     if (report->error_count != errors)
         gateway_free(&gateway);
     return gateway;

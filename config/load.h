@@ -22,6 +22,8 @@ struct policy_request {
 MUST_CHECK struct policy *policy_load(const struct policy_request *request, struct report *report);
 /* Does not load the sandboxes' policies. */
 MUST_CHECK struct gateway *gateway_load(const char *path, struct report *report);
+/* For `check`: never NULL, and holds the parts that were right. */
+MUST_CHECK struct gateway *gateway_read(const char *path, struct report *report);
 
 /* The values of run's flags for the way upstream. */
 struct upstream_flags {

@@ -174,8 +174,10 @@ static void finish_allow_rule(struct reader *reader, const struct node *node, vo
         .parse = parse_rule_host,                                                                  \
         .expects = "HOST[:PORT], or a mapping with `host` (an IPv6 host goes in quotes)"
 
-const struct type allow_rule_type = {RULE_TYPE, .finish = finish_allow_rule};
-static const struct type deny_rule_type = {RULE_TYPE, .finish = finish_rule};
+const struct type allow_rule_type = {RULE_TYPE, .schema_name = "allow_rule",
+                                     .finish = finish_allow_rule};
+static const struct type deny_rule_type = {RULE_TYPE, .schema_name = "deny_rule",
+                                           .finish = finish_rule};
 
 static const struct type preset_type = {TEXT_TYPE, .parse = preset_parse};
 

@@ -46,7 +46,7 @@ struct type {
     /* Reads a mapping in place of `keys`, which then only describe it. */
     void (*read_map)(struct reader *reader, const struct node *node, void *value);
     const struct type *written_as; /* or NULL; what the schema describes in its place */
-    const char *schema_name;       /* for a type that holds itself */
+    const char *schema_name;       /* for one that is large, or holds itself */
 
     const struct type *element;
     const struct type *name_type; /* a list written as a mapping: the keys' type, */

@@ -1,21 +1,13 @@
 #include "config/validate.h"
 
 #include "config/values.h"
-#include "policy/glob.h"
+#include "policy/cover.h"
 
 struct origin origin_of_key(const struct node *root, const char *file, const char *section,
                             const char *key)
 {
     const struct node *node = node_get(node_get(root, section), key);
     return node ? (struct origin){file, node->line, node->column} : (struct origin){.file = file};
-}
-
-static bool hosts_overlap(const char *a, const char *b)
-{
-    if (!strchr(a, '*'))
-        return host_matches(b, slice_of(a));
-    return strchr(b, '*') ? globs_overlap(slice_of(a), slice_of(b), '.')
-                          : host_matches(a, slice_of(b));
 }
 
 static bool ports_overlap(const struct rule *rule, const struct rule *other)
@@ -60,12 +52,6 @@ static void check_opaque(const struct policy *policy, const struct rule *rule,
     }
 }
 
-/* Azure serves OpenAI's bodies, so a call can pass between those two. */
-static enum api family(enum api api)
-{
-    return api == API_AZURE ? API_OPENAI : api;
-}
-
 static void check_route(const struct policy *policy, const struct node *providers,
                         const struct route *route, struct report *report)
 {
@@ -76,7 +62,7 @@ static void check_route(const struct policy *policy, const struct node *provider
         if (!provider && !node_get(providers, name))
             report_error(report, route->origin,
                          "there is no provider `%s`; add it under `providers`", name);
-        if (provider && first && family(provider->api) != family(first->api))
+        if (provider && first && provider->api != first->api)
             report_error(report, route->origin,
                          "`%s` speaks the %s API and `%s` the %s API, and "
                          "postern does not translate between APIs; use providers of one API",
@@ -96,7 +82,7 @@ static void check_route_source(const struct policy *policy, const struct route *
             const char *listed = provider->models.items[j];
             if (listed[0] == '*' || !name_matches(listed, slice_of(route->model)))
                 continue;
-            if (family(provider->api) == family(target->api))
+            if (provider->api == target->api)
                 return;
             source = provider;
         }

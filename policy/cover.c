@@ -11,6 +11,14 @@ bool host_covers(const char *wide, const char *narrow)
                         (struct glob_style){.separator = '.', .text_is_pattern = true});
 }
 
+bool hosts_overlap(const char *a, const char *b)
+{
+    if (!strchr(a, '*'))
+        return host_matches(b, slice_of(a));
+    return strchr(b, '*') ? globs_overlap(slice_of(a), slice_of(b), '.')
+                          : host_matches(a, slice_of(b));
+}
+
 /* A segment of two stars may stand for none, so the pattern without it must be covered too. */
 static bool path_covers(struct slice wide, struct slice narrow)
 {

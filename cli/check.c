@@ -1,0 +1,111 @@
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "config/lint.h"
+#include "config/load.h"
+#include "config/type.h"
+
+static const struct option_spec options[] = {
+    {"ceiling", "FILE", .help = "check policies as they would be beneath this ceiling"},
+    {"strict", .help = "take a warning for an error"},
+};
+
+static size_t count_own_keys(const struct node *root, const struct type *type)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < type->key_count; i++)
+        count += type->keys[i].name && node_get(root, type->keys[i].name);
+    return count;
+}
+
+/* A pipe can be read only once, so it is taken for a policy. */
+static bool is_gateway_file(const char *path)
+{
+    SCOPED(report_free) struct report quiet = {0};
+    SCOPED(buf_free) struct buf bytes = {0};
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        !config_file_read(path, &bytes, &quiet))
+        return false;
+    const struct node *root = node_parse(buf_slice(&bytes), path, &quiet.arena, &quiet);
+    return node_get(root, "sandboxes") ||
+           count_own_keys(root, &gateway_type) > count_own_keys(root, &policy_type);
+}
+
+static void check_policy(const char *path, const char *ceiling, struct report *report)
+{
+    struct policy_request request = {.path = path, .ceiling = ceiling, .is_checking = true};
+    SCOPED(policy_free) struct policy *policy = policy_load(&request, report);
+    if (policy)
+        policy_lint(policy, report);
+}
+
+static void check_gateway(const char *path, struct report *report)
+{
+    SCOPED(gateway_free) struct gateway *gateway = gateway_read(path, report);
+    if (gateway->ceiling)
+        check_policy(gateway->ceiling, NULL, report);
+    for (size_t i = 0; i < gateway->sandboxes.count; i++)
+        check_policy(gateway->sandboxes.items[i].policy_path, gateway->ceiling, report);
+}
+
+static void add_lines(struct buf *out, const char *name, const struct strings *lines)
+{
+    buf_printf(out, ",\"%s\":[", name);
+    for (size_t i = 0; i < lines->count; i++) {
+        buf_add_text(out, i ? "," : "");
+        text_add_json(out, slice_of(lines->items[i]));
+    }
+    buf_add_byte(out, ']');
+}
+
+static bool check_file(const struct call *call, const char *path, struct buf *json)
+{
+    SCOPED(report_free) struct report report = {0};
+    bool is_gateway = is_gateway_file(path);
+    if (is_gateway)
+        check_gateway(path, &report);
+    else
+        check_policy(path, call_value(call, "ceiling"), &report);
+    bool is_valid = report.error_count == 0 && !(call_has(call, "strict") && report.warnings.count);
+    buf_add_text(json, buf_len(json) ? ",{\"file\":" : "{\"file\":");
+    text_add_json(json, slice_of(path));
+    buf_printf(json, ",\"kind\":\"%s\",\"ok\":%s", is_gateway ? "gateway" : "policy",
+               is_valid ? "true" : "false");
+    add_lines(json, "errors", &report.errors);
+    add_lines(json, "warnings", &report.warnings);
+    buf_add_byte(json, '}');
+    if (!call_has(call, "json")) {
+        report_print(&report, true);
+        if (is_valid)
+            printf("%s: a valid %s\n", path, is_gateway ? "gateway file" : "policy");
+    }
+    return is_valid;
+}
+
+static int run(struct call *call)
+{
+    SCOPED(buf_free) struct buf files = {0};
+    bool is_valid = true;
+    for (size_t i = 0; i < call->operands.count; i++)
+        is_valid = check_file(call, call->operands.items[i], &files) && is_valid;
+    if (call_has(call, "json"))
+        printf("{\"ok\":%s,\"files\":[%s]}\n", is_valid ? "true" : "false", buf_text(&files));
+    return is_valid ? EXIT_OK : EXIT_USAGE;
+}
+
+const struct command command_check = {
+    .summary = "finds all that is wrong with policies and gateway files",
+    .operands = "FILE...",
+    .details =
+        "A gateway file is checked with its ceiling and its sandboxes' policies. No secret is\n"
+        "read and no connection is made. The status is 2 where a file is invalid.",
+    .options = options,
+    .option_count = COUNT(options),
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .reports = true,
+    .run = run,
+};

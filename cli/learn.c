@@ -1,0 +1,201 @@
+#include "cli/learn.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "audit/query.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "config/emit.h"
+#include "config/lessons.h"
+#include "policy/guard.h"
+#include "proxy/why/replay.h"
+
+struct learner {
+    struct lessons lessons;
+    struct report report;
+    struct policy *written; /* the policy alone, without the run's flags */
+    struct buf text;        /* its file */
+    struct node *root;      /* the policy to write */
+    struct cidrs flag_ranges;
+    size_t refusal_count;
+};
+
+static void learner_free(struct learner *learner)
+{
+    lessons_free(&learner->lessons);
+    report_free(&learner->report);
+    policy_free(&learner->written);
+    buf_free(&learner->text);
+}
+
+static bool open_policy(struct learner *learner, const struct policy_request *request,
+                        struct error *error)
+{
+    struct arena *arena = &learner->lessons.arena;
+    struct policy_request alone = {.path = request->path, .ceiling = request->ceiling};
+    const struct node *root = NULL;
+    learner->written = policy_load(&alone, &learner->report);
+    if (learner->written &&
+        (!request->path || config_file_read(request->path, &learner->text, &learner->report)))
+        root = node_parse(buf_slice(&learner->text), "policy", arena, &learner->report);
+    if (!root)
+        return fail(error, "the policy can no longer be read: %s", learner->report.errors.items[0]);
+    learner->root = root->kind == NODE_MAP ? node_copy(arena, root) : node_new(arena, NODE_MAP);
+    node_put(arena, learner->root, "version", node_new_text(arena, "1"));
+    struct cidrs *ranges = &learner->flag_ranges;
+    ranges->items = arena_new(arena, request->allow_address.count + 1, sizeof *ranges->items);
+    for (size_t i = 0; i < request->allow_address.count; i++)
+        ranges->count +=
+            cidr_parse(slice_of(request->allow_address.items[i]), &ranges->items[ranges->count]);
+    return true;
+}
+
+static struct node *list_in(struct learner *learner, const char *section, const char *key)
+{
+    struct arena *arena = &learner->lessons.arena;
+    return node_section(arena, node_section(arena, learner->root, section, NODE_MAP), key,
+                        NODE_LIST);
+}
+
+/* The log has one of a name's addresses, so the narrowest range given for it stands for the rest.
+ */
+static const struct cidr *range_for(const struct learner *learner, const struct address *address)
+{
+    const struct cidr *best = NULL;
+    for (size_t i = 0; address && i < learner->flag_ranges.count; i++) {
+        struct cidr *range = &learner->flag_ranges.items[i];
+        if (address_classify(address) != ADDRESS_PUBLIC &&
+            ranges_cover(&(struct cidrs){range, 1}, address) &&
+            (!best || range->prefix > best->prefix))
+            best = range;
+    }
+    return best;
+}
+
+/* What a flag let through becomes a rule. What the policy's own rules did needs at most its range:
+ * a further rule for that host could undo their limits. */
+static void study(struct learner *learner, const struct entry *entry)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    SCOPED(buf_free) struct buf scratch = {0};
+    if (entry_is_denied(entry)) {
+        learner->refusal_count++;
+        return;
+    }
+    struct facts facts = facts_from_entry(entry, &arena);
+    const struct cidr *range = range_for(learner, facts.address);
+    if (slice_starts(entry_text(entry, KEY_RULE, &scratch), "--") && facts.question == ASK_REQUEST)
+        lessons_add(&learner->lessons, &facts, range);
+    else if (range && decide(learner->written, &facts).finding == FOUND_ADDRESS)
+        node_append_text(&learner->lessons.arena, list_in(learner, "network", "addresses"),
+                         cidr_format(range).text);
+}
+
+static bool study_chain(struct learner *learner, const char *state, const char *chain,
+                        struct error *error)
+{
+    struct query_setup setup = {.state = state,
+                                .filter = {.chain = chain, .events = 1U << EVENT_REQUEST}};
+    SCOPED(query_close) struct query *query = query_open(&setup);
+    const struct entry *entry;
+    for (enum query_step step; (step = query_next(query, &entry, error)) != QUERY_END;) {
+        if (step == QUERY_FAILED)
+            return false;
+        if (step == QUERY_ENTRY)
+            study(learner, entry);
+    }
+    return true;
+}
+
+static void keep_flags(struct learner *learner, const struct policy_request *request)
+{
+    struct arena *arena = &learner->lessons.arena;
+    for (size_t i = 0; i < request->secret.count; i++) {
+        struct slice name, hosts, host;
+        slice_cut(slice_of(request->secret.items[i]), '@', &name, &hosts);
+        struct node *secrets = node_section(arena, learner->root, "secrets", NODE_MAP);
+        struct node *binding = node_section(arena, secrets, arena_text(arena, name), NODE_MAP);
+        while (slice_next(&hosts, ',', &host))
+            node_append_text(arena, node_section(arena, binding, "hosts", NODE_LIST),
+                             arena_text(arena, host));
+    }
+    for (size_t i = 0; i < request->read.count; i++)
+        node_append_text(arena, list_in(learner, "filesystem", "read"), request->read.items[i]);
+    for (size_t i = 0; i < request->write.count; i++)
+        node_append_text(arena, list_in(learner, "filesystem", "write"), request->write.items[i]);
+    if (request->image)
+        node_put(arena, node_section(arena, learner->root, "process", NODE_MAP), "image",
+                 node_new_text(arena, request->image));
+}
+
+/* Relative paths among the secrets started from the old file's folder. */
+static void anchor_paths(struct arena *arena, struct node *node, const char *key,
+                         const char *folder)
+{
+    for (size_t i = 0; i < node->count; i++)
+        anchor_paths(arena, (struct node *)node->entries[i].value,
+                     node->entries[i].key ? node->entries[i].key->text : key, folder);
+    struct slice path = slice_of(node->text);
+    bool is_reference = strcmp(key, "command") != 0 && slice_skip(&path, "file:");
+    if (node->kind != NODE_SCALAR || !path.len || path.ptr[0] == '/' || path.ptr[0] == '~')
+        return;
+    const char *full = arena_format(arena, "%s/%s", folder, slice_trim(path).ptr);
+    if (is_reference)
+        node->text = arena_format(arena, "file:%s", full);
+    else if (strcmp(key, "ca_file") == 0 ||
+             (strcmp(key, "command") == 0 && access(full, F_OK) == 0))
+        node->text = full;
+}
+
+static char *real_folder(const char *path)
+{
+    SCOPED(text_free) char *folder = path_parent(path);
+    return realpath(folder, NULL);
+}
+
+/* Comments do not survive, so a policy that is written over is kept beside the new one. */
+static bool mind_old_file(struct learner *learner, const char *old, const char *path,
+                          struct error *error)
+{
+    struct arena *arena = &learner->lessons.arena;
+    SCOPED(text_free) char *from = real_folder(old);
+    SCOPED(text_free) char *to = real_folder(path);
+    const struct node *secrets = node_get(learner->root, "secrets");
+    if (secrets && from && (!to || strcmp(from, to) != 0))
+        anchor_paths(arena, (struct node *)secrets, "", from);
+    SCOPED(text_free) char *real_old = realpath(old, NULL);
+    SCOPED(text_free) char *real_new = realpath(path, NULL);
+    if (!real_old || !real_new || strcmp(real_old, real_new) != 0)
+        return true;
+    say("the policy as it was is now %s.old", path);
+    return file_replace(arena_format(arena, "%s.old", path), buf_slice(&learner->text), 0600,
+                        error);
+}
+
+bool learn_write(const char *path, const char *state, const char *chain,
+                 const struct policy_request *request, struct error *error)
+{
+    SCOPED(learner_free) struct learner learner = {0};
+    if (!open_policy(&learner, request, error) || !study_chain(&learner, state, chain, error))
+        return false;
+    lessons_add_rules(&learner.lessons, list_in(&learner, "network", "allow"));
+    keep_flags(&learner, request);
+    SCOPED(buf_free) struct buf text = {0};
+    if (request->path && !mind_old_file(&learner, request->path, path, error))
+        return false;
+    buf_add_text(&text,
+                 "# Learned from one run. Read it before you trust it: it allows all that the job "
+                 "did.\n");
+    node_emit(&text, learner.root);
+    if (!file_replace(path, buf_slice(&text), 0644, error))
+        return false;
+    size_t hosts = learner.lessons.by_authority.count;
+    say("wrote %s, with new rules for %zu host%s", path, hosts, hosts == 1 ? "" : "s");
+    if (learner.refusal_count)
+        say("what was refused even while learning stays refused; `postern audit show --denied` "
+            "lists it");
+    if (learner.lessons.is_incomplete)
+        say("the job used more hosts or methods than can be learned, so some have no rule");
+    return true;
+}

@@ -1,0 +1,198 @@
+#include <stdio.h>
+
+#include "audit/query.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "config/load.h"
+#include "policy/match.h"
+#include "proxy/why/replay.h"
+
+/* Changes that are alike are shown once, with a count, until there are this many kinds. */
+#define KIND_LIMIT 10000
+
+static const struct option_spec options[] = {
+    {"policy", "POLICY", "the policy to try", .letter = 'p', .is_required = true},
+    {"ceiling", "FILE", .help = "a ceiling that requests must pass too"},
+    {"since", "T", .help = "from this date, time or age"},
+    {"until", "T", .help = "before this date, time or age"},
+    {"sandbox", "NAME", .help = "this sandbox's requests only"},
+};
+
+static const char *const verdicts[] = {
+    [REPLAY_ALLOW] = "allow", [REPLAY_DENY] = "deny", [REPLAY_UNKNOWN] = "unknown"};
+
+struct kind {
+    const char *line;
+    uint64_t count;
+    struct kind *next;
+};
+
+struct tally {
+    struct arena arena;
+    struct table kinds;
+    struct kind *first, *last;
+    uint64_t total, changed[COUNT(verdicts)];
+};
+
+static void tally_free(struct tally *tally)
+{
+    table_free(&tally->kinds);
+    arena_free(&tally->arena);
+}
+
+static void print_json(const struct entry *entry, const struct replayed *replayed)
+{
+    static const struct {
+        const char *name;
+        enum record_key key;
+    } copied[] = {{"id", KEY_ID},     {"sandbox", KEY_SANDBOX}, {"method", KEY_METHOD},
+                  {"host", KEY_HOST}, {"port", KEY_PORT},       {"path", KEY_PATH}};
+    SCOPED(buf_free) struct buf line = {0};
+    buf_printf(&line, "{\"time\":\"%.*s\"", SLICE_ARGS(entry->head.time));
+    for (size_t i = 0; i < COUNT(copied); i++)
+        if (entry_has(entry, copied[i].key))
+            buf_printf(&line, ",\"%s\":%.*s", copied[i].name,
+                       SLICE_ARGS(entry->values[copied[i].key]));
+    buf_printf(&line, ",\"was\":\"%s\",\"verdict\":\"%s\"",
+               entry_is_denied(entry) ? "deny" : "allow", verdicts[replayed->verdict]);
+    if (replayed->reason != REASON_NONE)
+        buf_printf(&line, ",\"reason\":\"%s\"", reason_code(replayed->reason));
+    if (replayed->lacks)
+        buf_printf(&line, ",\"lacks\":\"%s\"", replayed->lacks);
+    if (replayed->rule) {
+        buf_add_text(&line, ",\"rule\":");
+        text_add_json(&line, slice_of(replayed->rule));
+    }
+    printf("%s}\n", buf_text(&line));
+}
+
+static void add_change(struct buf *out, const struct entry *entry, const struct replayed *replayed)
+{
+    SCOPED(buf_free) struct buf scratch = {0};
+    SCOPED(buf_free) struct buf raw = {0};
+    buf_printf(&raw, "%-5s -> %-7s  ", entry_is_denied(entry) ? "deny" : "allow",
+               verdicts[replayed->verdict]);
+    buf_add(&raw, entry_text(entry, KEY_SANDBOX, &scratch));
+    buf_add_text(&raw, "  ");
+    buf_add(&raw, entry_text(entry, KEY_METHOD, &scratch));
+    buf_add_byte(&raw, ' ');
+    authority_add_text(&raw, entry_text(entry, KEY_HOST, &scratch),
+                       (uint16_t)entry_number(entry, KEY_PORT), 443);
+    buf_add(&raw, entry_text(entry, KEY_PATH, &scratch));
+    if (replayed->reason != REASON_NONE)
+        buf_printf(&raw, "  %s", reason_code(replayed->reason));
+    if (replayed->lacks)
+        buf_printf(&raw, "  the log lacks its %s", replayed->lacks);
+    if (replayed->rule)
+        buf_printf(&raw, "  %s", replayed->rule);
+    text_add_printable(out, buf_slice(&raw));
+}
+
+static void gather(struct tally *tally, const struct entry *entry, const struct replayed *replayed)
+{
+    SCOPED(buf_free) struct buf line = {0};
+    add_change(&line, entry, replayed);
+    struct kind *kind = table_get(&tally->kinds, buf_slice(&line));
+    if (!kind && tally->kinds.count >= KIND_LIMIT) {
+        printf("%s\n", buf_text(&line));
+        return;
+    }
+    if (!kind) {
+        kind = arena_new(&tally->arena, 1, sizeof *kind);
+        kind->line = arena_text(&tally->arena, buf_slice(&line));
+        table_put(&tally->kinds, buf_slice(&line), kind);
+        *(tally->last ? &tally->last->next : &tally->first) = kind;
+        tally->last = kind;
+    }
+    kind->count++;
+}
+
+static void consider(const struct call *call, const struct policy *policy,
+                     const struct entry *entry, struct tally *tally)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct replayed replayed = replay_entry(policy, entry, &arena);
+    tally->total++;
+    if (replayed.verdict == (entry_is_denied(entry) ? REPLAY_DENY : REPLAY_ALLOW))
+        return;
+    tally->changed[replayed.verdict]++;
+    if (call_has(call, "json"))
+        print_json(entry, &replayed);
+    else
+        gather(tally, entry, &replayed);
+}
+
+static void print_tally(const struct tally *tally)
+{
+    for (const struct kind *kind = tally->first; kind; kind = kind->next) {
+        fputs(kind->line, stdout);
+        if (kind->count > 1)
+            printf("  (%llu times)", (unsigned long long)kind->count);
+        putchar('\n');
+    }
+    fflush(stdout);
+    say("of %llu logged requests, %llu would now be refused, %llu now let through, and %llu cannot "
+        "be told",
+        (unsigned long long)tally->total, (unsigned long long)tally->changed[REPLAY_DENY],
+        (unsigned long long)tally->changed[REPLAY_ALLOW],
+        (unsigned long long)tally->changed[REPLAY_UNKNOWN]);
+}
+
+static int replay_log(const struct call *call, const struct policy *policy,
+                      const struct query_setup *setup)
+{
+    SCOPED(query_close) struct query *query = query_open(setup);
+    SCOPED(tally_free) struct tally tally = {0};
+    const struct entry *entry;
+    struct error error;
+    int status = EXIT_OK;
+    for (enum query_step step; (step = query_next(query, &entry, &error)) != QUERY_END;) {
+        if (step == QUERY_ENTRY) {
+            consider(call, policy, entry, &tally);
+        } else if (step == QUERY_FAILED) {
+            say("%s", error.text);
+            status = EXIT_NO;
+        }
+    }
+    print_tally(&tally);
+    if (query_damaged_lines(query))
+        say("some lines of the log are not records, and were passed over; run `postern audit "
+            "verify`");
+    return status;
+}
+
+static bool read_time(const struct call *call, const char *option, int64_t *wall_ms)
+{
+    return !call_has(call, option) || query_parse_time(slice_of(call_value(call, option)), wall_ms);
+}
+
+static int run(struct call *call)
+{
+    struct query_setup setup = {
+        .state = call_state(call, NULL, false),
+        .filter = {.events = 1U << EVENT_REQUEST, .sandbox = call_value(call, "sandbox")}};
+    if (!setup.state)
+        return EXIT_USAGE;
+    if (!read_time(call, "since", &setup.filter.since_ms) ||
+        !read_time(call, "until", &setup.filter.until_ms))
+        return call_wrong(call,
+                          "--since and --until take a date, an RFC 3339 time or an age such as 1h");
+    SCOPED(report_free) struct report report = {0};
+    struct policy_request request = {.path = call_value(call, "policy"),
+                                     .ceiling = call_value(call, "ceiling")};
+    SCOPED(policy_free) struct policy *policy = policy_load(&request, &report);
+    report_print(&report, false);
+    return policy ? replay_log(call, policy, &setup) : EXIT_USAGE;
+}
+
+const struct command command_replay = {
+    .summary = "lists the logged requests that a policy would decide otherwise",
+    .details =
+        "A verdict is `unknown` where the log lacks a fact that the policy asks for. Nothing is\n"
+        "sent. With --json there is one line for each request.",
+    .options = options,
+    .option_count = COUNT(options),
+    .reports = true,
+    .run = run,
+};

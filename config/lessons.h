@@ -1,0 +1,21 @@
+/* The requests of a run, gathered into rules. Memory is bounded whatever the sandbox did. */
+#pragma once
+
+#include "base/table.h"
+#include "config/node.h"
+#include "policy/decide.h"
+
+/* Zero it first. */
+struct lessons {
+    struct arena arena;
+    struct table by_authority, seen;
+    struct site *first, *last;
+    size_t request_count;
+    bool is_incomplete; /* there were too many hosts or methods */
+};
+
+/* `range` is the range that let its address through, or NULL for a public one. */
+void lessons_add(struct lessons *lessons, const struct facts *facts, const struct cidr *range);
+/* Appends the rules to a list from config/emit.h. They live in the lessons' arena. */
+void lessons_add_rules(struct lessons *lessons, struct node *list);
+void lessons_free(struct lessons *lessons);

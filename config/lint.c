@@ -1,0 +1,283 @@
+#include "config/lint.h"
+
+#include "config/values.h"
+#include "policy/cover.h"
+#include "policy/decide.h"
+#include "policy/index.h"
+
+/* Bounds the comparisons where thousands of rules share one host. */
+#define CANDIDATE_LIMIT 200
+
+/* Domains under which anyone can have a host of their own. */
+static const char *const shared_hosting[] = {
+    "amazonaws.com",
+    "s3.amazonaws.com",
+    "appspot.com",
+    "atlassian.net",
+    "azurewebsites.net",
+    "azureedge.net",
+    "cloudfront.net",
+    "blob.core.windows.net",
+    "cloudapp.azure.com",
+    "cloudfunctions.net",
+    "deno.dev",
+    "digitaloceanspaces.com",
+    "duckdns.org",
+    "firebaseapp.com",
+    "firebaseio.com",
+    "fly.dev",
+    "github.io",
+    "githubusercontent.com",
+    "gitlab.io",
+    "storage.googleapis.com",
+    "herokuapp.com",
+    "hf.space",
+    "netlify.app",
+    "ngrok.io",
+    "ngrok.app",
+    "ngrok-free.app",
+    "on.aws",
+    "onrender.com",
+    "pages.dev",
+    "r2.dev",
+    "readthedocs.io",
+    "replit.app",
+    "run.app",
+    "supabase.co",
+    "trycloudflare.com",
+    "vercel.app",
+    "web.app",
+    "workers.dev",
+    "openai.azure.com",
+    "sharepoint.com",
+};
+
+static bool is_shared(const char *pattern)
+{
+    const char *star = strrchr(pattern, '*'), *dot = star ? strchr(star, '.') : NULL;
+    if (!star || !dot || !strchr(dot + 1, '.'))
+        return star != NULL;
+    if (slice_ends(slice_of(dot), ".amazonaws.com") && strstr(dot, ".s3."))
+        return true;
+    for (size_t i = 0; i < COUNT(shared_hosting); i++) {
+        char tenant[HOST_LIMIT + 1] = "anyone.";
+        memcpy(tenant + strlen(tenant), shared_hosting[i], strlen(shared_hosting[i]));
+        if (strcmp(dot + 1, shared_hosting[i]) == 0 || host_matches(pattern, slice_of(tenant)))
+            return true;
+    }
+    return false;
+}
+
+static bool ranges_within(const struct cidrs *wide, const struct cidrs *narrow)
+{
+    for (size_t i = 0; i < narrow->count; i++) {
+        bool is_within = false;
+        for (size_t j = 0; j < wide->count && !is_within; j++)
+            is_within = wide->items[j].prefix == narrow->items[i].prefix &&
+                        cidr_contains(&wide->items[j], &narrow->items[i].address);
+        if (!is_within)
+            return false;
+    }
+    return true;
+}
+
+/* A rule that is an address, or the gateway's host, allows that address, as a pattern does not. */
+static bool allows_all_of(const struct rule *wide, const struct rule *narrow)
+{
+    struct address address;
+    bool is_address =
+        strcmp(narrow->host, GATEWAY_HOST) == 0 || address_parse(slice_of(narrow->host), &address);
+    return wide->protocol >= narrow->protocol && !(is_address && strchr(wide->host, '*')) &&
+           ranges_within(&wide->addresses, &narrow->addresses) &&
+           host_covers(wide->host, narrow->host) && rule_covers(wide, narrow);
+}
+
+static bool denies_all_of(const struct rule *wide, const struct rule *narrow)
+{
+    return wide->addresses.count == 0 && host_covers(wide->host, narrow->host) &&
+           rule_covers(wide, narrow);
+}
+
+/* Of two equal rules, only the later is pointless. */
+static const struct rule *find_wider(const struct host_index *index, const struct rule *rule,
+                                     bool (*covers)(const struct rule *, const struct rule *),
+                                     bool is_same_list)
+{
+    struct rule_search search = rules_for(index, slice_of(rule->host));
+    const struct rule *other;
+    for (size_t seen = 0; seen < CANDIDATE_LIMIT && (other = rule_search_next(&search)); seen++)
+        if (other != rule && covers(other, rule) &&
+            !(is_same_list && other > rule && covers(rule, other)))
+            return other;
+    return NULL;
+}
+
+static void warn_pointless(struct report *report, const struct rule *rule, const struct rule *other,
+                           const char *what)
+{
+    SCOPED(buf_free) struct buf place = {0};
+    origin_add_text(&place, &other->origin);
+    report_warning(report, rule->origin,
+                   "this rule is pointless: %s %s; remove one of the two, or "
+                   "narrow that one",
+                   buf_text(&place), what);
+}
+
+static bool is_reachable(const struct policy *policy, const char *host, uint16_t port)
+{
+    if (!strchr(host, '*')) {
+        struct facts facts = {.question = ASK_CONNECTION, .host = slice_of(host), .port = port};
+        struct verdict verdict = decide(policy, &facts);
+        return verdict.reason == REASON_NONE || verdict.needs;
+    }
+    for (size_t i = 0; i < policy->network.allow.count; i++) {
+        const struct rule *rule = &policy->network.allow.items[i];
+        if (rule_has_port(rule, port) && hosts_overlap(rule->host, host))
+            return true;
+    }
+    return false;
+}
+
+static void lint_allow(const struct policy *policy, const struct rule *rule, struct report *report)
+{
+    const struct rule_index *index = policy->network.index;
+    const struct rule *other = find_wider(&index->deny, rule, denies_all_of, false);
+    if (other)
+        warn_pointless(report, rule, other, "denies all that it allows");
+    else if ((other = find_wider(&index->allow, rule, allows_all_of, true)))
+        warn_pointless(report, rule, other, "already allows all of it, and allow rules add up");
+    if (strcmp(rule->host, "**") == 0 && !rule->has_only_addresses)
+        report_warning(report, rule->origin,
+                       "this wildcard allows every public host, so data can go "
+                       "anywhere; name the hosts, or find them with `postern run --learn`");
+    else if (strcmp(rule->host, "*") != 0 && !rule->has_only_addresses && is_shared(rule->host))
+        report_warning(report, rule->origin,
+                       "the wildcard %s spans shared hosting, where anyone can "
+                       "have a host and receive data; name your own hosts",
+                       rule->host);
+    if (policy->ceiling && !strchr(rule->host, '*') &&
+        !is_reachable(policy->ceiling, rule->host, rule->ports.items[0]))
+        report_warning(report, rule->origin,
+                       "the ceiling does not allow %s, so this rule is "
+                       "pointless; have it added to %s",
+                       rule->host, policy->ceiling->path);
+}
+
+static void lint_single_star(const struct rule *rule, struct report *report)
+{
+    if (strcmp(rule->host, "*") == 0)
+        report_warning(report, rule->origin,
+                       "the wildcard * stays within a label, so this matches "
+                       "only names with no dot; write \"**\" for every host");
+}
+
+static void lint_network(const struct policy *policy, struct report *report)
+{
+    const struct network *network = &policy->network;
+    for (size_t i = 0; i < network->allow.count; i++) {
+        lint_single_star(&network->allow.items[i], report);
+        if (network->allow.items[i].origin.line)
+            lint_allow(policy, &network->allow.items[i], report);
+    }
+    for (size_t i = 0; i < network->deny.count; i++) {
+        const struct rule *rule = &network->deny.items[i];
+        const struct rule *other = find_wider(&network->index->deny, rule, denies_all_of, true);
+        lint_single_star(rule, report);
+        if (other)
+            warn_pointless(report, rule, other, "already denies all of it");
+    }
+}
+
+static bool has_provider_for(const struct policy *policy, const char *secret)
+{
+    for (; policy; policy = policy->ceiling)
+        for (size_t i = 0; i < policy->inference.providers.count; i++)
+            if (slice_is(slice_of(policy->inference.providers.items[i].secret), secret))
+                return true;
+    return false;
+}
+
+static void lint_binding(const struct policy *policy, const struct binding *binding,
+                         struct report *report)
+{
+    if (binding->hosts.count == 0 && !has_provider_for(policy, binding->name))
+        report_warning(report, binding->origin,
+                       "the secret %s is bound to no host, so it is never "
+                       "sent; give `hosts`, or name it as a provider's `secret`",
+                       binding->name);
+    for (size_t i = 0; i < binding->hosts.count; i++) {
+        const struct bound_host *bound = &binding->hosts.items[i];
+        if (!is_reachable(policy, bound->host, bound->port))
+            report_warning(report, binding->origin,
+                           "the secret %s is bound to %s:%u, which nothing "
+                           "allows; add that to network.allow, or remove it from `hosts`",
+                           binding->name, bound->host, bound->port);
+        if (is_shared(bound->host) && !binding->aws)
+            report_warning(report, binding->origin,
+                           "the wildcard %s spans shared hosting, so anyone "
+                           "with a host there could be sent %s; name your own hosts",
+                           bound->host, binding->name);
+        if (bound->allows_cleartext && !host_is_loopback(bound->host) &&
+            strcmp(bound->host, GATEWAY_HOST) != 0)
+            report_warning(report, binding->origin,
+                           "%s may cross the network to %s in the clear; "
+                           "remove http:// if that host has TLS",
+                           binding->name, bound->host);
+    }
+}
+
+static bool is_routed_to(const struct inference *inference, const char *name)
+{
+    for (size_t i = 0; i < inference->routes.count; i++) {
+        const struct route *route = &inference->routes.items[i];
+        for (size_t j = 0; j <= route->fallback.count; j++)
+            if (strcmp(j ? route->fallback.items[j - 1].to : route->first.to, name) == 0)
+                return true;
+    }
+    return false;
+}
+
+static void lint_route(const struct policy *policy, const struct route *route,
+                       struct report *report)
+{
+    enum api api = policy_provider(policy, slice_of(route->first.to))->api;
+    for (const struct route *earlier = policy->inference.routes.items; earlier < route; earlier++)
+        if (name_matches(earlier->model, slice_of(route->model)) &&
+            policy_provider(policy, slice_of(earlier->first.to))->api == api)
+            report_warning(report, route->origin,
+                           "this route is pointless: the one on line %u takes "
+                           "its models first; put the narrower route first",
+                           earlier->origin.line);
+}
+
+static void lint_inference(const struct policy *policy, struct report *report)
+{
+    const struct inference *inference = &policy->inference;
+    for (size_t i = 0; i < inference->providers.count; i++) {
+        const struct provider *provider = &inference->providers.items[i];
+        if (provider->models.count == 0 && !is_routed_to(inference, provider->name))
+            report_warning(report, provider->origin,
+                           "`%s` lists no models, so it allows none; give "
+                           "`models`, such as [\"*\"]",
+                           provider->name);
+        if (!is_reachable(policy, provider->host, provider->port))
+            report_warning(report, provider->origin,
+                           "a deny or the ceiling refuses %s, so `%s` "
+                           "cannot be reached; allow it there",
+                           provider->host, provider->name);
+    }
+    for (size_t i = 0; i < size_min(inference->routes.count, CANDIDATE_LIMIT); i++)
+        lint_route(policy, &inference->routes.items[i], report);
+    if (inference->budget.limits_usd && inference->prices.count == 0)
+        report_warning(report, inference->origin,
+                       "a dollar budget refuses a model that has no "
+                       "price, and none has one; give `prices`");
+}
+
+void policy_lint(const struct policy *policy, struct report *report)
+{
+    lint_network(policy, report);
+    for (size_t i = 0; i < policy->secrets.count; i++)
+        lint_binding(policy, &policy->secrets.items[i], report);
+    lint_inference(policy, report);
+}

@@ -1,0 +1,24 @@
+/* What the proxy would do with a request, as far as a policy alone says: decide(), then the route
+ * of a model call and the secrets that could go with it. For `why` and `replay`. */
+#pragma once
+
+#include "policy/decide.h"
+#include "proxy/inference/route.h"
+
+struct outcome {
+    struct facts facts;     /* those behind `verdict`: for a routed call, at its provider */
+    struct verdict verdict; /* `needs` may be set */
+    struct refusal refusal; /* REASON_NONE allows */
+    bool is_model_call;
+    struct route_preview route; /* of a model call */
+    struct strings secrets;
+};
+
+/* `model` may be empty. The outcome borrows from all of the arguments. */
+void outcome_find(const struct policy *policy, const struct facts *facts, bool uses_tls,
+                  struct slice model, struct arena *arena, struct outcome *outcome);
+
+/* Whether the secret may go with this request. */
+bool binding_applies(const struct binding *binding, const struct facts *facts, bool uses_tls);
+/* The address that a host has without a lookup: its own, or loopback's. */
+bool host_evident_address(struct slice host, struct address *address);

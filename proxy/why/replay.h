@@ -1,0 +1,24 @@
+/* A logged request, decided again under another policy. */
+#pragma once
+
+#include "audit/entry.h"
+#include "policy/decide.h"
+
+enum replay_verdict {
+    REPLAY_ALLOW,
+    REPLAY_DENY,
+    REPLAY_UNKNOWN,
+};
+
+struct replayed {
+    enum replay_verdict verdict;
+    enum reason reason; /* of a new refusal */
+    const char *rule;   /* or NULL */
+    const char *lacks;  /* the fact that would settle it, where unknown */
+};
+
+/* What a `request` record says. All that it points to is in `arena`. */
+struct facts facts_from_entry(const struct entry *entry, struct arena *arena);
+/* A refusal that no policy caused, such as of a malformed request, stands. */
+struct replayed replay_entry(const struct policy *policy, const struct entry *entry,
+                             struct arena *arena);
