@@ -25,18 +25,25 @@ struct run {
     struct lock_sockets sockets; /* until there is a tenant to take them */
     struct terminal terminal;
     bool is_started, has_ended;
+    bool is_empty; /* the sandbox has said that nothing runs in it */
     int status;
     struct error why; /* to say once the terminal is the caller's again; or empty */
 };
 
-static void on_ended(void *context, int status, const char *why)
+static void end(struct run *run, int status, const char *why)
 {
-    struct run *run = context;
     if (run->has_ended)
         return;
     run->has_ended = true;
     run->status = status;
     error_set(&run->why, "%s", why ? why : "");
+}
+
+static void on_ended(void *context, int status, const char *why)
+{
+    struct run *run = context;
+    run->is_empty = true;
+    end(run, status, why);
 }
 
 static void open_entrance(struct run *run)
@@ -67,7 +74,7 @@ static void on_terminal(void *context, int master)
     struct run *run = context;
     struct error error;
     if (!terminal_start(&run->terminal, master, run->plan.spec.terminals, &error))
-        on_ended(run, EXIT_RUN_FAILED, error.text);
+        end(run, EXIT_RUN_FAILED, error.text);
 }
 
 static struct buf *begin_record(const struct run *run, enum event event)
@@ -149,7 +156,7 @@ static void on_signal(int number, void *context)
     } else if (run->is_started) {
         run->sandbox->signal(run->sandbox, number);
     } else {
-        on_ended(run, STATUS_SIGNALLED + number, NULL);
+        end(run, STATUS_SIGNALLED + number, NULL);
     }
 }
 
@@ -243,13 +250,16 @@ static void stop_gateway(struct run *run)
 static void finish(struct run *run)
 {
     terminal_close(&run->terminal);
-    if (run->sandbox)
+    /* An empty sandbox is taken apart while the gateway stops. */
+    if (run->sandbox && !run->is_empty)
         run->sandbox->close(run->sandbox);
     if (run->why.text[0])
         say("%s", run->why.text);
     lock_sockets_close(&run->sockets);
     if (run->supervisor)
         stop_gateway(run);
+    if (run->sandbox && run->is_empty)
+        run->sandbox->close(run->sandbox);
 }
 
 static int run_command(struct call *call)
@@ -260,7 +270,7 @@ static int run_command(struct call *call)
     run.sockets = LOCK_NO_SOCKETS;
     if (run_plan_make(&run.plan, call, &run.status)) {
         if (!start(&run, &error))
-            on_ended(&run, EXIT_RUN_FAILED, error.text);
+            end(&run, EXIT_RUN_FAILED, error.text);
         while (!run.has_ended)
             loop_turn(-1);
         finish(&run);

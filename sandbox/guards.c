@@ -15,7 +15,32 @@ static bool is_absent(void)
     return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
 }
 
-static bool apply(const struct view_guard *guard, bool is_first, struct error *error)
+/* A cover over the host's own file would fall with it, and leave the old one showing. */
+static bool is_shown(const void *context, const char *path)
+{
+    const struct view *view = context;
+    for (size_t i = 0; i < view->guards.count; i++)
+        if (view->guards.items[i].kind == GUARD_HIDE &&
+            strcmp(view->guards.items[i].path, path) == 0)
+            return false;
+    return true;
+}
+
+static bool mount_guard(const struct view *view, const struct view_guard *guard, bool is_folder,
+                        struct error *error)
+{
+    if (guard->kind == GUARD_HIDE)
+        return mount_hide(guard->path, is_folder, error);
+    if (guard->kind == GUARD_FREEZE)
+        return mount_shadow(guard->path,
+                            &(struct shadow_filter){.keeps = is_shown, .context = view}, error) &&
+               mount_seal(guard->path, error);
+    unsigned attributes = guard->kind == GUARD_PIN ? MOUNT_ATTR_NOSUID : TREE_READ_ONLY;
+    return tree_attach(tree_copy(guard->path, attributes, error), guard->path, error);
+}
+
+static bool apply(const struct view *view, const struct view_guard *guard, bool is_first,
+                  struct error *error)
 {
     struct statx status;
     SCOPED(fd_close) int there = path_open(guard->path);
@@ -23,12 +48,7 @@ static bool apply(const struct view_guard *guard, bool is_first, struct error *e
         return is_absent() || fail_errno(error, "cannot protect %s", guard->path);
     if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) && (!is_first || guard->kind == GUARD_PIN))
         return true;
-    unsigned attributes = guard->kind == GUARD_PIN ? MOUNT_ATTR_NOSUID : TREE_READ_ONLY;
-    bool is_applied =
-        guard->kind == GUARD_HIDE
-            ? mount_hide(guard->path, S_ISDIR(status.stx_mode), error)
-            : tree_attach(tree_copy(guard->path, attributes, error), guard->path, error);
-    return is_applied || errno == ENOENT;
+    return mount_guard(view, guard, S_ISDIR(status.stx_mode), error) || errno == ENOENT;
 }
 
 /* The nearest folder above it that exists. */
@@ -47,7 +67,8 @@ static bool apply_all(const struct guards *guards, bool is_first, struct error *
 {
     for (size_t i = 0; i < guards->view->guards.count; i++) {
         const struct view_guard *guard = &guards->view->guards.items[i];
-        if (!watch_above(guards, guard->path, error) || !apply(guard, is_first, error))
+        if (!watch_above(guards, guard->path, error) ||
+            !apply(guards->view, guard, is_first, error))
             return false;
     }
     return true;

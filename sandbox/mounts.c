@@ -160,17 +160,30 @@ static bool shadow_entry(struct shadow *shadow, const char *name)
     return file_put(shadow->above, name, filter->contents, filter->mode);
 }
 
+/* An owner who has no id here cannot be copied, but then only one user is here to see it. */
+static bool copy_permissions(const struct shadow *shadow)
+{
+    struct stat status;
+    return fstat(shadow->below, &status) == 0 &&
+           (fchownat(shadow->above, ".", status.st_uid, status.st_gid, 0) != 0 ||
+            fchmodat(shadow->above, ".", status.st_mode & ACCESSPERMS, 0) == 0);
+}
+
 static bool fill_shadow(struct shadow *shadow, struct error *error)
 {
     struct strings names = folder_names(&shadow->arena, shadow->folder);
     for (size_t i = 0; i < names.count; i++)
         if (!shadow_entry(shadow, names.items[i]))
             return fail_errno(error, "cannot show %s/%s", shadow->folder, names.items[i]);
+    if (!copy_permissions(shadow))
+        return fail_errno(error, "cannot show %s", shadow->folder);
     if (!tree_attach(fd_take(&shadow->above), shadow->folder, error))
         return false;
     for (size_t i = 0; i < shadow->kept.count; i++) {
         const char *path = path_join(&shadow->arena, shadow->folder, shadow->kept.items[i]);
         int tree = copy_at(shadow->below, shadow->kept.items[i], MOUNT_ATTR_NOSUID);
+        if (tree < 0 && errno == ENOENT)
+            continue;
         if (tree < 0)
             return fail_errno(error, "cannot show %s", path);
         if (!tree_attach(tree, path, error))

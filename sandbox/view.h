@@ -21,6 +21,7 @@ struct view_mount {
 enum guard_kind {
     GUARD_PIN, /* a mount point, so that it cannot be renamed or removed; it may be a symlink */
     GUARD_READ_ONLY,
+    GUARD_FREEZE, /* a read-only folder keeps the entries that it had at the start */
     GUARD_HIDE,
 };
 

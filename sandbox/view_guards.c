@@ -64,6 +64,11 @@ static void pin_ancestors(struct planner *planner, const struct view_mount *moun
             add_one(planner, GUARD_PIN, source, inside_path(planner, mount, source));
 }
 
+static bool applies(enum guard_kind kind, const struct view_mount *mount)
+{
+    return kind == GUARD_HIDE || (mount->kind == VIEW_WRITE) != (kind == GUARD_FREEZE);
+}
+
 /* Guards a canonical host path in each place where it shows. */
 static void add_everywhere(struct planner *planner, enum guard_kind kind, const char *source)
 {
@@ -77,9 +82,9 @@ static void add_everywhere(struct planner *planner, enum guard_kind kind, const 
         if (!path_is_within(source, mount->source))
             continue;
         const char *path = inside_path(planner, mount, source);
-        if (mount->kind == VIEW_WRITE)
+        if (mount->kind == VIEW_WRITE && kind != GUARD_FREEZE)
             pin_ancestors(planner, mount, source);
-        if (mount_at(view, path) == mount && (kind == GUARD_HIDE || mount->kind == VIEW_WRITE))
+        if (mount_at(view, path) == mount && applies(kind, mount))
             add_one(planner, kind, source, path);
     }
 }
@@ -96,6 +101,18 @@ static void protect_all(struct planner *planner, enum guard_kind kind, const str
 {
     for (size_t i = 0; i < paths->count; i++)
         protect(planner, kind, view_expand(planner->arena, planner->view, paths->items[i]));
+}
+
+/* A rotated key is a new file, perhaps under a new name behind a symlink, as in Kubernetes. */
+static void freeze_around(struct planner *planner, const char *path)
+{
+    struct arena *arena = planner->arena;
+    struct trace trace = trace_path(arena, view_expand(arena, planner->view, path));
+    if (S_ISDIR(trace.mode))
+        return;
+    for (size_t i = 0; i < trace.links.count; i++)
+        add_everywhere(planner, GUARD_FREEZE, path_folder(arena, trace.links.items[i].name));
+    add_everywhere(planner, GUARD_FREEZE, path_folder(arena, trace.real));
 }
 
 /* `folder` is taken literally, and `pattern` as the shell would, but that it matches dot files. */
@@ -204,12 +221,23 @@ static void order_guards(struct view *view)
     view->guards.count = kept;
 }
 
+static void drop_hidden_mounts(struct view *view)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < view->mounts.count; i++)
+        if (!is_hidden(view, view->guards.count, view->mounts.items[i].path))
+            view->mounts.items[kept++] = view->mounts.items[i];
+    view->mounts.count = kept;
+}
+
 bool view_plan_guards(struct arena *arena, const struct view_request *request,
                       const struct strings *credentials, const struct strings *named,
                       struct view *view, struct error *error)
 {
     struct planner planner = {arena, view, named};
     protect_all(&planner, GUARD_HIDE, &request->hidden);
+    for (size_t i = 0; i < request->hidden.count; i++)
+        freeze_around(&planner, request->hidden.items[i]);
     protect_all(&planner, GUARD_HIDE, credentials);
     protect_all(&planner, GUARD_READ_ONLY, &request->read_only);
     for (size_t i = 0; i < request->filesystem->deny.count; i++)
@@ -225,6 +253,7 @@ bool view_plan_guards(struct arena *arena, const struct view_request *request,
         !hide_host_sockets(&planner, error))
         return false;
     order_guards(view);
+    drop_hidden_mounts(view);
     if (is_hidden(view, view->guards.count, view->folder))
         return fail(error, "the working directory %s is hidden from the sandbox; run from another",
                     view->folder);

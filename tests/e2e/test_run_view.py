@@ -94,6 +94,32 @@ def test_a_secret_file_is_hidden_again_after_rotation(user):
     assert process.wait(30) == 0
 
 
+def test_a_secret_file_that_is_named_for_reading_never_shows(user):
+    key = user.file("key", user.postern.secret(), 0o600)
+    process = user.start(f"touch ready; while [ ! -e go ]; do sleep 0.02; done; ! cat {key}",
+                         "--read", key, policy=secret_policy(key))
+    user.file("key", user.postern.secret(), 0o600)
+    (user.work / "go").touch()
+    assert process.wait(30) == 0
+
+
+def test_a_rotated_secret_never_shows_in_a_read_only_folder(user):
+    """The folder is laid out, and then changed, as Kubernetes does it."""
+    keys = user.file("keys/..1/key", user.postern.secret(), 0o600).parents[1]
+    user.file("keys/public", "public")
+    (keys / "..data").symlink_to("..1")
+    (keys / "key").symlink_to("..data/key")
+    process = user.start("touch ready; while [ ! -e go ]; do sleep 0.02; done; cd ../keys && "
+                         "cat public && ! cat key && ! cat ..1/key && ! cat ..2/key",
+                         "--read", keys, policy=secret_policy(keys / "key"))
+    for version in ("..1", "..2"):
+        user.file(f"keys/{version}/key", user.postern.secret(), 0o600)
+    (keys / "next").symlink_to("..2")
+    (keys / "next").rename(keys / "..data")
+    (user.work / "go").touch()
+    assert process.wait(30) == 0
+
+
 @pytest.mark.parametrize("flag", ["-p", "--ceiling", "--upstream-ca"])
 def test_the_runs_own_files_are_read_only(user, flag):
     text = user.postern.authority.cert.read_text() if "ca" in flag else "version: 1\n"
