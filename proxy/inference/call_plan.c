@@ -87,7 +87,7 @@ static bool place_model(const struct call_plan *plan, const struct provider *pro
 {
     SCOPED(arena_free) struct arena scratch = {0};
     struct route_question question = question_for(plan, *model);
-    struct route_choice choice;
+    struct route_choice choice = {0};
     if (!route_choose(plan->policy, &question, &scratch, &choice, refusal))
         return false;
     for (size_t i = 0; i < choice.count; i++) {
@@ -122,7 +122,7 @@ static bool check_leg(struct call_plan *plan, struct leg *leg, struct refusal *r
 /* A fallback that fails a check is left out; the first destination failing refuses the call. */
 static bool choose_legs(struct call_plan *plan, struct refusal *refusal)
 {
-    struct route_choice choice;
+    struct route_choice choice = {0};
     if (!choose(plan, &choice, refusal))
         return false;
     plan->is_routed = choice.is_routed;

@@ -159,10 +159,10 @@ bool dialect_admit(const struct path_match *match, const struct head *request, s
     if (match->model.len == 0)
         return true;
     SCOPED(buf_free) struct buf decoded = {0};
-    if (!percent_decode(&decoded, match->model) ||
-        !is_plain_name(buf_slice(&decoded), match->dialect->model_marks))
-        return refuse(refusal, REASON_BAD_REQUEST, "The path does not hold a model's name.");
+    bool is_decoded = percent_decode(&decoded, match->model);
     *model = arena_copy(arena, buf_slice(&decoded));
+    if (!is_decoded || !is_plain_name(*model, match->dialect->model_marks))
+        return refuse(refusal, REASON_BAD_REQUEST, "The path does not hold a model's name.");
     return true;
 }
 

@@ -26,7 +26,7 @@ static bool is_allowed(const struct filter *filter, struct json name)
     SCOPED(arena_free) struct arena arena = {0};
     struct route_question question = {.api = filter->api, .model = json_decoded(name, &arena)};
     slice_skip(&question.model, "models/");
-    struct route_choice choice;
+    struct route_choice choice = {0};
     struct refusal refusal;
     return route_choose(filter->policy, &question, &arena, &choice, &refusal);
 }

@@ -126,7 +126,8 @@ static struct slice shown_name(struct slice name)
 {
     name = tool_without_version(name);
     for (size_t i = 0; i < name.len; i++)
-        if (!isalnum((unsigned char)name.ptr[i]) && !memchr("_-:", name.ptr[i], 3))
+        if (!isalnum((unsigned char)name.ptr[i]) &&
+            slice_find_byte(SLICE("_-:"), name.ptr[i]) == NOT_FOUND)
             return SLICE("unknown");
     return name.len && name.len <= TOOL_NAME_LIMIT ? name : SLICE("unknown");
 }

@@ -75,8 +75,10 @@ bool json_edits_are_empty(const struct json_edits *edits)
 
 void json_edits_copy(struct json_edits *copy, const struct json_edits *edits)
 {
-    buf_add(&copy->list, buf_slice(&edits->list));
-    buf_add(&copy->texts, buf_slice(&edits->texts));
+    if (edits->list.memory)
+        buf_add(&copy->list, buf_slice(&edits->list));
+    if (edits->texts.memory)
+        buf_add(&copy->texts, buf_slice(&edits->texts));
     copy->is_overfull = edits->is_overfull;
 }
 

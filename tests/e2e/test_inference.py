@@ -65,8 +65,9 @@ def test_each_api_is_keyed_metered_and_limited_to_its_models(api, serve, postern
     for base, credential in [(INTERNAL, "anything"), (cloud.url, placeholder)]:
         for path, body in calls:
             def call(model):
-                return post(gateway, base + path.replace("MODEL", model),
-                            json.dumps(body).replace("MODEL", model).encode(), **{field: credential})
+                text = json.dumps(body).replace("MODEL", model).encode()
+                return post(gateway, base + path.replace("MODEL", model), text,
+                            **{field: credential})
 
             answer = call("small-1")
             assert (answer.status, answer.headers["Postern-Changed"]) == (200, None), answer.body

@@ -103,8 +103,7 @@ Test(json, a_judged_key_has_one_spelling)
                                             "{\"maxTokens\":2}",
                                             "{\"max-tokens\":2}",
                                             "{\"max_tokens\\u0000x\":2}",
-                                            "{\"max_to\xe2\x84\xaa"
-                                            "ens\":2}",
+                                            "{\"max_to\342\204\252ens\":2}",
                                             "{\"max_token\\u017f\":2}"};
     for (size_t i = 0; i < COUNT(ambiguous); i++) {
         json_get(root_of(ambiguous[i]), "max_tokens");
