@@ -18,6 +18,10 @@ enum {
     STREAMS_PER_CONNECTION_SLOT = 4,
 };
 
+/* Only some builds have this, and with it a limit of their own that is below limits.head_size. */
+/* NOLINTNEXTLINE(readability-redundant-declaration): it makes the symbol optional. */
+__attribute__((weak)) void nghttp2_option_set_max_continuations(nghttp2_option *option, size_t val);
+
 static struct h2_call *call_of(const struct http2 *http2, int32_t id)
 {
     return id ? nghttp2_session_get_stream_user_data(http2->session, id) : NULL;
@@ -34,6 +38,11 @@ static void calm(struct http2 *http2, const char *message)
     edge_exchange_report(&head, &refusal);
     if (nghttp2_session_terminate_session(http2->session, NGHTTP2_ENHANCE_YOUR_CALM) != 0)
         connection_abort(http2->connection);
+}
+
+static size_t continuation_limit(void)
+{
+    return edge.limits.head_size / SMALLEST_USUAL_FRAME + SPARE_CONTINUATIONS;
 }
 
 static void charge_reset(struct http2 *http2)
@@ -55,7 +64,7 @@ static int on_frame_start(nghttp2_session *session, const nghttp2_frame_hd *fram
     http2->continuations = frame->type == NGHTTP2_CONTINUATION ? http2->continuations + 1 : 0;
     if (frame->type == NGHTTP2_HEADERS && http2->is_in_block)
         connection_set_timer(http2->connection, edge.limits.head_ms);
-    if (http2->continuations > edge.limits.head_size / SMALLEST_USUAL_FRAME + SPARE_CONTINUATIONS)
+    if (http2->continuations > continuation_limit())
         calm(http2, "an HTTP/2 head came in too many CONTINUATION frames");
     return http2->is_abusive ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
@@ -150,8 +159,10 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     bool ends = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
                 frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     struct h2_call *call = ends ? call_of(context, frame->hd.stream_id) : NULL;
-    if (call && !call->has_request_ended)
-        h2_call_reset(call, NGHTTP2_NO_ERROR); /* the rest of the request is not wanted */
+    /* gRPC expects to be told that the rest of its request is not wanted. curl and git would take
+     * that for a failure and drop the reply, so theirs is read and thrown away. */
+    if (call && !call->has_request_ended && call->is_rpc)
+        h2_call_reset(call, NGHTTP2_NO_ERROR);
     else if (call && call->exchange.has_sent_end)
         edge_exchange_forget(&call->exchange); /* a reply with no body, whose END is on its way */
     return 0;
@@ -244,7 +255,11 @@ static bool read_frames(struct http2 *http2)
     if (input.len == 0 || is_backed_up(http2))
         return true;
     stream_consume(stream, input.len);
-    return nghttp2_session_mem_recv(http2->session, (const uint8_t *)input.ptr, input.len) >= 0;
+    ssize_t result =
+        nghttp2_session_mem_recv(http2->session, (const uint8_t *)input.ptr, input.len);
+    if (result < 0)
+        calm(http2, nghttp2_strerror((int)result));
+    return result >= 0;
 }
 
 static void advance(struct connection *connection)
@@ -297,6 +312,8 @@ static bool open_session(struct http2 *http2)
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_max_send_header_block_length(options, 4 * edge.limits.head_size);
+    if (nghttp2_option_set_max_continuations)
+        nghttp2_option_set_max_continuations(options, continuation_limit() + 1);
     int result = nghttp2_session_server_new2(&http2->session, callbacks(), http2, options);
     nghttp2_option_del(options);
     const nghttp2_settings_entry settings[] = {
@@ -306,8 +323,8 @@ static bool open_session(struct http2 *http2)
     return result == 0 &&
            nghttp2_submit_settings(http2->session, NGHTTP2_FLAG_NONE, settings, COUNT(settings)) ==
                0 &&
-           nghttp2_session_set_local_window_size(http2->session, NGHTTP2_FLAG_NONE, 0,
-                                                 (int32_t)setting(16 * edge.window)) == 0;
+           nghttp2_session_set_local_window_size(http2->session, NGHTTP2_FLAG_NONE, 0, INT32_MAX) ==
+               0;
 }
 
 void http2_begin(struct connection *connection)

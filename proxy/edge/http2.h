@@ -30,7 +30,7 @@ struct h2_call {
     uint16_t fault_status;
     uint64_t received;
     struct buf up; /* data that waits for credit */
-    bool is_begun, is_refused, asked_head, has_request_ended;
+    bool is_begun, is_refused, asked_head, is_rpc, has_request_ended;
     /* The reply. */
     struct buf down; /* data that waits for the client's window */
     struct fields reply_trailers;
@@ -54,6 +54,8 @@ void h2_call_begin(struct h2_call *call, bool has_body);
 void h2_call_take_data(struct h2_call *call, struct slice data);
 /* Sends what credit allows of the request's body, and its end once that has come. */
 void h2_call_send_request(struct h2_call *call);
+/* Widens the client's window by `credit`, and to the full once the body is not wanted. */
+MUST_CHECK bool h2_call_return_window(struct h2_call *call, size_t credit);
 /* Has a request recorded that is refused with a reset. */
 void h2_call_report(const struct h2_call *call, const char *message);
 

@@ -125,7 +125,7 @@ static bool take_event(struct h2_call *call, const struct link_event *event)
         return call->has_final_head;
     case LINK_CREDIT:
         h2_call_send_request(call);
-        return nghttp2_session_consume_stream(call->http2->session, call->id, event->credit) == 0;
+        return true;
     default:
         call->is_cut = true;
         return call->has_final_head;
@@ -135,7 +135,7 @@ static bool take_event(struct h2_call *call, const struct link_event *event)
 void h2_call_hear(struct edge_exchange *exchange, const struct link_event *event)
 {
     struct h2_call *call = CONTAINER_OF(exchange, struct h2_call, exchange);
-    bool is_well = take_event(call, event);
+    bool is_well = take_event(call, event) && h2_call_return_window(call, event->credit);
     if (is_well && call->is_deferred) {
         call->is_deferred = false;
         is_well = nghttp2_session_resume_data(call->http2->session, call->id) == 0;

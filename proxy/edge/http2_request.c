@@ -162,6 +162,7 @@ void h2_call_begin(struct h2_call *call, bool has_body)
     struct refusal refusal;
     call->is_begun = true;
     call->asked_head = slice_is(call->head.method, "HEAD");
+    call->is_rpc = call->head.accepts_trailers;
     call->is_refused = !check(call, &refusal);
     if (call->is_refused) {
         struct head head = head_to_record(call);
@@ -186,10 +187,25 @@ static bool wants_body(const struct h2_call *call)
     return edge_exchange_is_open(&call->exchange) && !call->is_refused;
 }
 
+bool h2_call_return_window(struct h2_call *call, size_t credit)
+{
+    nghttp2_session *session = call->http2->session;
+    if (call->has_request_ended)
+        return true;
+    /* Once it has its reply, curl goes on sending but reads no more, not even a window's update. */
+    if (!wants_body(call) &&
+        nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, call->id, INT32_MAX) != 0)
+        return false;
+    return credit == 0 || nghttp2_session_consume_stream(session, call->id, credit) == 0;
+}
+
 void h2_call_take_data(struct h2_call *call, struct slice data)
 {
-    if (!wants_body(call))
+    if (!wants_body(call)) {
+        if (!h2_call_return_window(call, data.len))
+            h2_call_reset(call, NGHTTP2_INTERNAL_ERROR);
         return;
+    }
     call->received += data.len;
     if (call->head.body_length != BODY_UNKNOWN &&
         (int64_t)call->received > call->head.body_length) {

@@ -56,11 +56,11 @@ static void report_failure(struct connection *connection, const char *why)
     struct refusal refusal;
     connection->has_wrong_name = has_wrong_name(connection);
     if (connection_bind(connection, &head, false, &refusal)) {
-        if (!strstr(why, "alert"))
+        if (stream_has_ended(connection->stream))
             return;
         refusal_set(&refusal, REASON_BAD_REQUEST,
-                    "the client gave up the TLS handshake (%s); it must trust the certificate "
-                    "that `postern ca` prints",
+                    "the client's TLS handshake failed (%s); it needs TLS 1.2 or later, and "
+                    "must trust the certificate that `postern ca` prints",
                     why);
     }
     edge_exchange_report(&head, &refusal);
