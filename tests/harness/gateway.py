@@ -142,7 +142,7 @@ class Gateway(Sandbox):
     def roles(self, name: str) -> list[int]:
         """The ids of its processes in that role, such as "edge"."""
         return [pid for pid in descendants(self.process.pid)
-                if process_name(pid) == f"postern-{name}"]
+                if process_name(pid) == f"postern-{name}"[:15]]  # all that the kernel keeps
 
     def record(self, event: str, **fields: Any) -> Record:
         """Waits for a record like this, and returns the last."""
