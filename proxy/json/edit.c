@@ -131,8 +131,8 @@ void json_edits_apply(struct json_edits *edits, struct slice text, struct buf *o
         at = edit->kind == EDIT_REMOVE ? close_gap(out, edit->end) : edit->end;
         if (edit->kind == EDIT_APPEND && trim(out) != '{')
             buf_add_byte(out, ',');
-        buf_add(out, slice_head(slice_from(buf_slice(&edits->texts), edit->text_start),
-                                edit->text_length));
+        if (edits->texts.memory)
+            buf_add(out, slice_make(edits->texts.memory + edit->text_start, edit->text_length));
     }
     buf_add(out, slice_from(text, (size_t)(at - text.ptr)));
 }

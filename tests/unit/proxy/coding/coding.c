@@ -66,7 +66,7 @@ Test(coding, a_whole_body_is_decoded_up_to_the_limit_and_no_further)
     for (enum coding coding = CODING_GZIP; coding <= CODING_ZSTD; coding++) {
         prepare(coding);
         cr_expect_eq(decode(coding, buf_slice(&packed), buf_len(&plain)), DECODED_OK);
-        cr_expect(slice_equal(buf_slice(&out), buf_slice(&plain)));
+        cr_expect(strcmp(buf_text(&out), buf_text(&plain)) == 0);
         cr_expect_eq(decode(coding, buf_slice(&packed), buf_len(&plain) - 1), DECODED_TOO_LARGE);
         cr_expect_eq(decode(coding, buf_slice(&packed), 100), DECODED_TOO_LARGE);
         cr_expect_leq(buf_len(&out), 101);
@@ -112,6 +112,6 @@ Test(coding, a_stream_is_decoded_in_any_pieces_and_any_room)
             cr_assert_eq(piece.len, 0);
         }
         cr_assert(decoder_is_finished(decoder));
-        cr_assert(slice_equal(buf_slice(&out), buf_slice(&plain)));
+        cr_assert(strcmp(buf_text(&out), buf_text(&plain)) == 0);
     }
 }
