@@ -1,6 +1,7 @@
 /* The confinement of a role that calls out through libcurl. */
 #include <errno.h>
 #include <fcntl.h>
+#include <nss.h>
 #include <openssl/crypto.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -16,7 +17,7 @@
     }
 
 static const struct syscall_rule rules[] = {
-    /* Roots, resolver settings and name-service modules are read; nothing is written. */
+    /* Roots, resolver settings and libraries are read; nothing is written. */
     ALLOW_WHERE(openat, 2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY),
     ALLOW_CALL(newfstatat),
     ALLOW_CALL(fstat),
@@ -109,5 +110,8 @@ bool curl_confine(const struct strings *readable, struct error *error)
 {
     if (!OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL))
         return fail(error, "OpenSSL cannot read its configuration");
+    /* Other name-service modules make calls that no filter could foresee. */
+    if (__nss_configure_lookup("hosts", "files dns") != 0)
+        return fail(error, "cannot set up name lookups");
     return restrict_reading(readable, error) && confine(rules, COUNT(rules), error);
 }

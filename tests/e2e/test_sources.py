@@ -1,6 +1,8 @@
 """Secrets that are fetched: from a command, and from services that the tests play."""
 import json
 import os
+import random
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +10,8 @@ import pytest
 
 from harness.aws import Aws
 from harness.issuers import GitHub, OAuth, answer
-from harness.needs import SYSTEM_PATH, need_root
+from harness.needs import SYSTEM_PATH, need, need_root
+from harness.pki import HOSTS
 from harness.processes import wait_until
 from harness.secrets import await_sent, bound, fetch_script, sent
 
@@ -168,6 +171,32 @@ def test_a_source_over_tls_is_verified(postern, origins, authority, value_from, 
     assert "certificate" in error_from(oauth_source(postern, url, issuer)) and not issuer.forms
     source = oauth_source(postern, url, issuer, ca_file=str(authority.cert))
     assert [value_from(source)] == issuer.issued
+
+
+def answer_with_loopback(server):
+    """One lookup: a query for A and one for AAAA."""
+    for _ in range(2):
+        query, sender = server.recvfrom(512)
+        is_a = query.endswith(b"\0\1\0\1")
+        record = bytes.fromhex("c00c 0001 0001 0000003c 0004 7f000001") * is_a
+        server.sendto(query[:2] + bytes([0x81, 0x80, 0, 1, 0, is_a, 0, 0, 0, 0]) + query[12:] + record,
+                      sender)
+
+
+def test_the_confined_fetch_can_look_a_name_up(postern, serve, origins, origin, authority):
+    need_root()
+    issuer = OAuth(postern.secret)
+    source = oauth_source(postern, origins(issuer, host=HOSTS[1]).url, issuer,
+                          ca_file=str(authority.cert))
+    address = f"127.53.{random.randrange(256)}.{random.randrange(1, 255)}"
+    settings = postern.write("resolv.conf", f"nameserver {address}\n", 0o644)
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind((address, 53))
+        threading.Thread(target=answer_with_loopback, args=[server], daemon=True).start()
+        gateway = serve(bound(origin, source), prefix=[
+            need("unshare"), "--mount", "sh", "-c", 'mount --bind "$0" /etc/resolv.conf && exec "$@"',
+            settings])
+    assert [sent(gateway, origin)] == issuer.issued
 
 
 def test_a_redirect_is_not_followed(postern, service, error_from):
