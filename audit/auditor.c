@@ -1,7 +1,7 @@
 #include "audit/auditor.h"
 
+#include <signal.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "audit/counters.h"
@@ -26,7 +26,7 @@ struct auditor {
     char *state;
     struct log_name chain;
     struct log_settings settings;
-    struct buf start_fields;
+    struct buf start_fields, stop_fields;
     void (*restarted)(void *context);
     void *context;
 
@@ -93,28 +93,33 @@ static bool on_report(void *context, struct channel_message *message)
 
 static void on_restart_due(struct timer *timer);
 
-/* Whichever of its death and its closed channel is seen first. */
-static void lose_auditor(void *context)
+/* One that is still alive is of no more use. It is reaped later, which tells how it ended. */
+static void on_closed(void *context)
 {
     struct auditor *auditor = context;
-    if (auditor->is_writable && !auditor->is_stopping)
-        say("the auditor ended; requests are refused until it is back");
-    role_kill(&auditor->role);
+    if (auditor->role.pid > 0)
+        kill(auditor->role.pid, SIGKILL);
     channel_free(auditor->control);
     auditor->control = NULL;
     auditor->is_writable = false;
     task_defer(&auditor->answer_alone, answer_alone);
+}
+
+static void discard_role(struct auditor *auditor)
+{
+    role_kill(&auditor->role);
+    on_closed(auditor);
     timer_start(&auditor->restart, auditor->started_ms + RESTART_MS - loop_now(), on_restart_due);
 }
 
 static void on_ended(struct role *role, int wait_status)
 {
     struct auditor *auditor = CONTAINER_OF(role, struct auditor, role);
-    if (WIFSIGNALED(wait_status))
-        say("the auditor got signal %d", WTERMSIG(wait_status));
     while (auditor->control && channel_receive(auditor->control, 0))
         continue;
-    lose_auditor(auditor);
+    if (!auditor->complaint.text[0])
+        role_report_end("auditor", wait_status);
+    discard_role(auditor);
 }
 
 int auditor_channel(struct auditor *auditor, const char *sandbox)
@@ -132,14 +137,13 @@ int auditor_channel(struct auditor *auditor, const char *sandbox)
 
 static bool launch(struct auditor *auditor, struct error *error)
 {
+    role_kill(&auditor->role);
     auditor->started_ms = loop_now();
     int fd = role_start(&auditor->role, "auditor", NULL, on_ended, error);
     if (fd < 0)
         return false;
-    const struct channel_setup setup = {.received = on_report,
-                                        .closed = lose_auditor,
-                                        .context = auditor,
-                                        .message_limit = 32 * MIB};
+    const struct channel_setup setup = {
+        .received = on_report, .closed = on_closed, .context = auditor, .message_limit = 32 * MIB};
     auditor->control = channel_new(fd, &setup);
     struct buf *order = channel_begin(auditor->control, AUDITOR_START);
     wire_add_slice(order, slice_of(auditor->state));
@@ -161,7 +165,7 @@ static void on_restart_due(struct timer *timer)
     struct auditor *auditor = CONTAINER_OF(timer, struct auditor, restart);
     struct error error;
     if (!launch(auditor, &error))
-        lose_auditor(auditor);
+        discard_role(auditor);
     else if (auditor->restarted)
         auditor->restarted(auditor->context);
 }
@@ -169,13 +173,14 @@ static void on_restart_due(struct timer *timer)
 static void auditor_free(struct auditor *auditor)
 {
     auditor->is_stopping = true;
-    lose_auditor(auditor);
+    discard_role(auditor);
     timer_stop(&auditor->restart);
     task_cancel(&auditor->answer_alone);
     while (list_take_first(&auditor->metrics_waits))
         continue;
     audit_client_free(auditor->client);
     buf_free(&auditor->start_fields);
+    buf_free(&auditor->stop_fields);
     free(auditor->state);
     free(auditor);
 }
@@ -208,6 +213,8 @@ struct auditor *auditor_start(const struct auditor_setup *setup, struct error *e
                                 .client = audit_client_new()};
     take_settings(auditor, setup->config);
     describe_start(setup, &auditor->start_fields);
+    if (setup->sandbox)
+        record_text(&auditor->stop_fields, KEY_SANDBOX, slice_of(setup->sandbox));
     if (!launch(auditor, error)) {
         auditor_free(auditor);
         return NULL;
@@ -243,9 +250,9 @@ static bool end_chain(struct auditor *auditor, int exit_status, struct error *er
         (auditor->awaits_done && !await_done(auditor, STOP_MS, error)))
         return false;
     bool is_drained = audit_drain(auditor->client, STOP_MS);
-    SCOPED(buf_free) struct buf fields = {0};
-    record_number(&fields, KEY_EXIT_STATUS, exit_status < 0 ? 0 : (uint64_t)exit_status);
-    wire_add_slice(channel_begin(auditor->control, AUDITOR_STOP), buf_slice(&fields));
+    struct buf *fields = &auditor->stop_fields;
+    record_number(fields, KEY_EXIT_STATUS, exit_status < 0 ? 0 : (uint64_t)exit_status);
+    wire_add_slice(channel_begin(auditor->control, AUDITOR_STOP), buf_slice(fields));
     channel_end(auditor->control);
     auditor->awaits_done = true;
     return await_done(auditor, STOP_MS, error) &&

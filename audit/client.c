@@ -126,6 +126,7 @@ static bool take_acknowledgement(struct audit_client *client, struct wire *paylo
     if (!wire_done(payload) || count > client->records.asked - client->records.answered)
         return false;
     retire_records(client, count, is_written);
+    client->is_failing = !is_written;
     if (is_written)
         record_gap(client);
     for (struct list *node; (node = list_first(&client->records.waits));) {
@@ -215,7 +216,8 @@ void audit_send(struct audit_client *client)
     enum event event = wire_u8(&(struct wire){.rest = record});
     bool is_stuck = !client->channel || buf_len(&client->held);
     bool is_refusal = event == EVENT_REQUEST || event == EVENT_DNS || event == EVENT_PACKET;
-    if (kept_bytes(client) > (is_stuck && is_refusal ? REFUSALS_KEPT_BYTES : KEPT_BYTES))
+    if (kept_bytes(client) >
+        ((is_stuck || client->is_failing) && is_refusal ? REFUSALS_KEPT_BYTES : KEPT_BYTES))
         client->dropped++;
     else if (is_stuck)
         hold(client, AUDIT_KEPT, record);

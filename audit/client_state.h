@@ -17,6 +17,7 @@ struct audit_client {
      * again is empty; and those to be sent once the auditor can write, each after a u16 type. */
     struct buf unanswered, held;
     uint64_t dropped;
+    bool is_failing; /* the last answer was that records were not written */
     struct questions records, reservations;
     struct list failed_records, failed_reservations;
     struct buf settlements; /* payloads, made while there was no auditor */

@@ -2,17 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/landlock.h>
 #include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/confine.h"
-#include "base/file.h"
-
-/* Later than the headers of Debian 12. */
-#define ACCESS_TRUNCATE (UINT64_C(1) << 14)
-#define ACCESS_OF_FIRST_ABI ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
+#include "base/file_access.h"
+#include "base/memory.h"
 
 static const struct syscall_rule calls[] = {
     ALLOW_CALL(openat),
@@ -44,33 +38,10 @@ static const struct syscall_rule calls[] = {
 #endif
 };
 
-static bool allow_beneath(int ruleset, int folder, uint64_t access)
+bool auditor_confine(const char *state, struct error *error)
 {
-    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = folder};
-    return syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
-}
-
-/* Without Landlock the filter and the files' modes remain; `postern doctor` says which it is. */
-static bool restrict_files(int log_folder, int ledger_folder, struct error *error)
-{
-    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    if (abi < 1)
-        return true;
-    uint64_t truncate = abi >= 3 ? ACCESS_TRUNCATE : 0;
-    uint64_t use =
-        LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG;
-    uint64_t manage = LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE | truncate;
-    struct landlock_ruleset_attr handled = {.handled_access_fs = ACCESS_OF_FIRST_ABI | truncate};
-    SCOPED(fd_close)
-    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
-    return (ruleset >= 0 && allow_beneath(ruleset, log_folder, use | manage) &&
-            allow_beneath(ruleset, ledger_folder, use) &&
-            syscall(SYS_landlock_restrict_self, ruleset, 0) == 0) ||
-           fail_errno(error, "cannot confine the auditor to its folders");
-}
-
-bool auditor_confine(int log_folder, int ledger_folder, struct error *error)
-{
-    return confine_drop_privileges(error) && restrict_files(log_folder, ledger_folder, error) &&
-           confine(calls, COUNT(calls), error);
+    SCOPED(text_free) char *log = memory_format("%s/audit", state);
+    SCOPED(text_free) char *ledger = memory_format("%s/ledger", state);
+    const struct file_grant grants[] = {{log, true}, {ledger, true}};
+    return file_access_limit(grants, COUNT(grants), error) && confine(calls, COUNT(calls), error);
 }

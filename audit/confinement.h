@@ -4,5 +4,5 @@
 
 #include "base/error.h"
 
-/* Both descriptors stay the caller's. Call it while there is one thread. */
-MUST_CHECK bool auditor_confine(int log_folder, int ledger_folder, struct error *error);
+/* Call it while there is one thread. */
+MUST_CHECK bool auditor_confine(const char *state, struct error *error);

@@ -18,7 +18,7 @@ struct filter {
 void filter_init(struct filter *filter, const struct query_filter *wanted);
 void filter_free(struct filter *filter);
 
-/* False where it can hold no match. The file must have been inspected. */
+/* False where it can hold no match. A file must have been inspected. */
 bool filter_wants_chain(const struct filter *filter, const char *chain);
 bool filter_wants_file(const struct filter *filter, const struct log_file *file);
 /* Fills `entry` where it is true. */

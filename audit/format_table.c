@@ -93,6 +93,7 @@ static void show_subject(struct row *row)
     if (!is_http || entry_number(entry, KEY_PORT) != 443)
         show(row, ":", KEY_PORT, "");
     row->is_shown[KEY_PORT] = true;
+    row->is_shown[KEY_PROTOCOL] |= slice_is(entry->values[KEY_PROTOCOL], "\"https\"");
     show(row, "", KEY_PATH, "");
     show(row, " ", KEY_ARGV, "");
     show(row, "  ", KEY_REASON, "");

@@ -59,7 +59,7 @@ static bool set_up(const char *state, const char *chain, const struct log_settin
     setup.signer = ledger < 0 ? NULL : signer_open(state, error);
     peers_init(ledger);
     return setup.signer && journal_init(&setup, error) && upkeep_init(setup.folder, error) &&
-           auditor_confine(setup.folder, ledger, error);
+           auditor_confine(state, error);
 }
 
 static bool start(struct wire *payload)

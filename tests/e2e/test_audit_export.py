@@ -1,0 +1,168 @@
+"""Live export, to rsyslog and to receivers of the test's own."""
+import json
+import socket
+import time
+
+import pytest
+
+from harness.audit_log import HOSTILE, Chain
+from harness.gateway import allow
+from harness.needs import need
+from harness.origin import Reply
+from harness.pki import Authority
+from harness.processes import free_port, wait_until
+
+
+class Rsyslog:
+    """Writes each message's fields to a file, a line each."""
+
+    def __init__(self, postern, identity=None):
+        self.postern, self.port = postern, free_port()
+        self.output = postern.folder / "received"
+        self.output.touch()
+        tls_files = tls_mode = ""
+        if identity:
+            tls_files = (f'defaultNetstreamDriverCAFile="{postern.authority.cert}" '
+                         f'defaultNetstreamDriverCertFile="{identity.cert}" '
+                         f'defaultNetstreamDriverKeyFile="{identity.key}"')
+            tls_mode = 'StreamDriver.Name="gtls" StreamDriver.Mode="1" StreamDriver.AuthMode="anon"'
+        self.config = postern.write("rsyslog.conf", f"""
+            global(workDirectory="{postern.folder}" maxMessageSize="64k" {tls_files})
+            module(load="imtcp" {tls_mode})
+            template(name="line" type="string" string="%pri-text% %app-name% %msgid% %msg%\\n")
+            ruleset(name="keep") {{ action(type="omfile" file="{self.output}" template="line") }}
+            input(type="imtcp" address="127.0.0.1" port="{self.port}" ruleset="keep")
+            action(type="omfile" file="{postern.folder}/own-messages")
+            """)
+
+    def start(self):
+        self.process = self.postern.processes.start(
+            [need("rsyslogd"), "-n", "-iNONE", "-f", self.config], port=self.port)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(30)
+
+    def lines(self):
+        return self.output.read_text().split("\n")[:-1]
+
+    def records(self):
+        return {line.split(" ", 3)[3] for line in self.lines()}
+
+
+def logged(postern):
+    return set(postern("audit", "show", "--json").stdout.splitlines())
+
+
+def has_caught_up(postern, received):
+    wanted = logged(postern)
+    wait_until(lambda: wanted <= set(received()), "every record", 60)
+
+
+@pytest.mark.parametrize("scheme", ["tcp", "tls"])
+def test_rsyslog_gets_every_record_across_its_restart(postern, serve, origin, authority, scheme):
+    postern("audit", "key")
+    Chain(postern.state, time.time()).request(verdict="deny", path=HOSTILE).stop()
+    rsyslog = Rsyslog(postern, authority.issue("127.0.0.1") if scheme == "tls" else None)
+    rsyslog.start()
+    target = {"syslog": f"{scheme}://127.0.0.1:{rsyslog.port}", "ca_file": str(authority.cert)}
+    gateway = serve({"network": {"allow": allow(origin)}}, audit={"export": [target]})
+    for number in range(30):
+        assert gateway.request(f"{origin.url}/{number}").status == 200
+        if number == 8:
+            wait_until(lambda: any('"/8"' in line for line in rsyslog.lines()), "live export")
+        elif number == 10:
+            rsyslog.stop()
+        elif number == 20:
+            wait_until(lambda: "export to" in gateway.stderr, "the outage to be noticed")
+            rsyslog.start()
+    has_caught_up(postern, rsyslog.records)
+    gateway.stop()
+    assert rsyslog.records() <= logged(postern)
+    assert rsyslog.lines()[2].startswith("audit.warning postern request {")
+    assert json.loads(rsyslog.lines()[2].split(" ", 3)[3])["path"] == HOSTILE
+    postern("audit", "verify", "--anchor", rsyslog.output)
+
+
+@pytest.mark.parametrize("flaw", ["name", "issuer"])
+def test_an_untrusted_syslog_server_gets_nothing(postern, serve, authority, flaw):
+    rsyslog = Rsyslog(postern, authority.issue("other.test" if flaw == "name" else "127.0.0.1"))
+    rsyslog.start()
+    roots = authority if flaw == "name" else Authority(postern.folder, "other-ca")
+    gateway = serve({}, audit={"export": [{"syslog": f"tls://127.0.0.1:{rsyslog.port}",
+                                           "ca_file": str(roots.cert)}]})
+    expected = "mismatch" if flaw == "name" else "certificate"
+    wait_until(lambda: expected in gateway.stderr, "a refusal")
+    assert rsyslog.lines() == []
+
+
+def test_what_a_receiver_never_read_is_sent_again(serve):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(30)
+        serve({}, audit={"export": [{"syslog": f"tcp://127.0.0.1:{listener.getsockname()[1]}"}]})
+        for _ in range(2):
+            with listener.accept()[0] as connection:
+                assert b'"event":"start"' in connection.recv(4096, socket.MSG_PEEK)
+
+
+def test_udp(postern, serve):
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.settimeout(30)
+        serve({}, audit={"export": [{"syslog": f"udp://127.0.0.1:{receiver.getsockname()[1]}"}]})
+        fields = receiver.recv(65536).decode().split(" ", 7)
+    start = postern.records("start")[0]
+    assert fields[:2] + fields[3:7] == ["<110>1", start["time"], "postern", "-", "start", "-"]
+    assert json.loads(fields[7]) == start
+
+
+class Collector:
+    """An OTLP/HTTP receiver. `choose` gives the status for a request's records."""
+
+    def __init__(self, origins, choose=lambda records: 200):
+        self.choose, self.taken = choose, []
+        self.origin = origins(self.answer, tls=False)
+        self.audit = {"export": [{"otlp": f"http://127.0.0.1:{self.origin.port}"}]}
+
+    def answer(self, request):
+        assert (request.path, request.headers["Content-Type"]) == ("/v1/logs", "application/json")
+        records = json.loads(request.body)["resourceLogs"][0]["scopeLogs"][0]["logRecords"]
+        status = self.choose(records)
+        self.taken += records if status == 200 else []
+        return Reply(b"{}", status=status)
+
+    def lines(self):
+        return [record["body"]["stringValue"] for record in self.taken]
+
+
+def test_otlp_retries_and_resumes_from_its_cursor(postern, serve, origins, origin):
+    failures = [503, 429]
+    collector = Collector(origins, lambda records: failures.pop() if failures else 200)
+    gateway = serve({"network": {"allow": allow(origin)}}, audit=collector.audit,
+                    sandbox={"labels": {"team": "a", "tier": "b"}})
+    gateway.request(origin.url + "/one")
+    gateway.record("response")
+    has_caught_up(postern, collector.lines)
+    [cursor] = (postern.state / "export").iterdir()
+    wait_until(cursor.read_bytes, "the cursor")
+    gateway.stop()
+    postern("run", "--", "true")
+    gateway.start()
+    has_caught_up(postern, collector.lines)
+    assert sum('"event":"start"' in line for line in collector.lines()) == 3
+    request = next(each for each in collector.taken if "/one" in each["body"]["stringValue"])
+    attributes = {each["key"]: each["value"] for each in request["attributes"]}
+    assert attributes["postern.port"] == {"intValue": str(origin.port)}
+    assert attributes["postern.secrets"] == {"arrayValue": {"values": []}}
+    assert abs(int(request["timeUnixNano"]) / 1e9 - time.time()) < 3600
+
+
+def test_otlp_splits_what_is_too_large_and_passes_what_is_rejected(postern, serve, origins):
+    postern("audit", "key")
+    Chain(postern.state, time.time()).request(path="/poison").request(secrets=["A", "B"]).stop()
+    collector = Collector(origins, lambda records: 413 if len(records) > 1 else
+                          400 if "/poison" in records[0]["body"]["stringValue"] else 200)
+    gateway = serve({}, audit=collector.audit)
+    wanted = {line for line in logged(postern) if "/poison" not in line}
+    wait_until(lambda: wanted <= set(collector.lines()), "the other records")
+    assert "rejects 1 records with 400" in gateway.stderr
