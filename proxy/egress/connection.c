@@ -5,6 +5,7 @@
 /* Below the minute or so after which most origins close, since a request that meets such a close
  * on its way cannot be sent again. */
 #define IDLE_MS (30 * SECOND_MS)
+#define IDLE_MARGIN_MS (SECOND_MS / 2)
 
 static uint64_t era;
 
@@ -65,5 +66,14 @@ void connection_rest(struct connection *connection)
     }
     if (!list_is_linked(&connection->pooled))
         list_append(&connection->destination->idle, &connection->pooled);
-    timer_start(&connection->idle, IDLE_MS, on_idle);
+    int64_t limit_ms = connection->destination->idle_limit_ms;
+    connection->rested_at = loop_now();
+    timer_start(&connection->idle, limit_ms ? limit_ms : IDLE_MS, on_idle);
+}
+
+void connection_note_idle_close(const struct connection *connection)
+{
+    int64_t limit_ms = loop_now() - connection->rested_at - IDLE_MARGIN_MS;
+    if (limit_ms >= IDLE_MARGIN_MS / 2 && limit_ms < IDLE_MS)
+        connection->destination->idle_limit_ms = limit_ms;
 }

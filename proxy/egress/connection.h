@@ -32,6 +32,7 @@ struct connection {
     struct list pooled;     /* in the destination's `idle` or `multiplexed` */
     struct timer idle;
     struct task release;
+    int64_t rested_at;
     uint64_t era;
     bool has_served;
 };
@@ -45,6 +46,8 @@ void connection_end(struct connection *connection, void (*release)(struct task *
 void connection_served(struct connection *connection);
 /* It carries nothing now: it is offered to the next exchange, and closed if none comes. */
 void connection_rest(struct connection *connection);
+/* The origin closed it while it rested, so its successors are closed a little sooner than that. */
+void connection_note_idle_close(const struct connection *connection);
 /* Connections made before this call serve no new exchange. */
 void connections_begin_era(void);
 uint64_t connections_era(void);

@@ -61,6 +61,7 @@ static void start_afresh(struct destination *destination)
     bool needs_no_lookup = addresses_without_lookup(host, &destination->addresses) ||
                            (destination->goes_by_parent && upstream->connects_by_name);
     destination->addresses_expire = needs_no_lookup ? INT64_MAX : 0;
+    destination->idle_limit_ms = 0;
     destination->dials_at_once = !destination->key.uses_tls;
     SSL_SESSION_free(destination->session);
     destination->session = NULL;

@@ -26,6 +26,7 @@ struct destination {
     int64_t addresses_expire;
     SSL_SESSION *session;
     bool dials_at_once; /* it is known not to multiplex, so no request waits for another's dial */
+    int64_t idle_limit_ms; /* just under what the origin was seen to allow; 0 until then */
     /* The pool's. */
     struct list idle, multiplexed, waiting;
     const struct exchange *first_dialler;

@@ -48,15 +48,18 @@ static void begin(struct exchange *exchange, const struct link_event *event)
         exchange->request.body_length = BODY_NONE;
     }
     upload_start(exchange);
-    if (exchanges_open_count() > 2 * exchange_limit()) {
-        /* Even a slowed refusal takes room. */
-        throttle_count(EVENT_REQUEST, 1);
-        exchange_break_off(exchange, REASON_OVERLOADED);
-    } else if (exchanges_open_count() > exchange_limit()) {
+    if (exchanges_open_count() > exchange_limit())
         refuse_overloaded(exchange);
-    } else {
+    else
         judge(exchange);
-    }
+}
+
+/* Even a refusal takes room while it is being slowed. An honest edge stops well short of both. */
+static bool has_room_for(const struct channel_message *message)
+{
+    return exchanges_open_count() <= 2 * exchange_limit() &&
+           message->payload.rest.len <=
+               egress.limits.head_size + 8 * egress.limits.field_count + 2 * KIB;
 }
 
 /* The message is decoded from a copy that the exchange owns, so that its head need not be copied
@@ -75,7 +78,12 @@ static bool open_exchange(const struct channel_message *message)
         exchange_close(exchange);
         return false;
     }
-    begin(exchange, &event);
+    if (has_room_for(message)) {
+        begin(exchange, &event);
+    } else {
+        throttle_count(EVENT_REQUEST, 1);
+        exchange_break_off(exchange, REASON_OVERLOADED);
+    }
     return true;
 }
 

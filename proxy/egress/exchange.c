@@ -123,6 +123,7 @@ void exchange_close(struct exchange *exchange)
     list_remove(&exchange->node);
     all.open_count--;
     refuse_count_if_untold(exchange);
+    records_abandoned(exchange);
     attempt_stop(exchange);
     timer_stop(&exchange->silence);
     list_remove(&exchange->awaiting_programs);

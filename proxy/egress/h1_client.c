@@ -175,6 +175,8 @@ static bool read_step(struct client *client, size_t room)
 static void close_unasked(struct client *client, const char *why)
 {
     struct exchange *exchange = client->exchange ? let_go(client) : NULL;
+    if (client->connection.has_served)
+        connection_note_idle_close(&client->connection);
     close_client(&client->connection);
     if (exchange)
         attempt_resend(exchange, why);

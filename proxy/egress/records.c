@@ -134,6 +134,15 @@ static struct buf *begin_response(const struct exchange *exchange)
     return record;
 }
 
+void records_abandoned(struct exchange *exchange)
+{
+    if (exchange->is_recorded || exchange->is_refused || !exchange->attempt.destination)
+        return;
+    exchange->is_recorded = true;
+    records_begin_allowed(exchange, NULL);
+    audit_send(egress.audit);
+}
+
 void records_end(struct exchange *exchange)
 {
     struct buf *record = exchange->is_recorded ? begin_response(exchange) : NULL;

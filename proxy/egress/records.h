@@ -7,6 +7,9 @@
 void records_begin_allowed(const struct exchange *exchange, const struct origin *rule);
 /* The `request` record for exchange->refusal. */
 void records_refused(const struct exchange *exchange);
+/* On closing. A name may have gone to DNS for an exchange whose client then left before its
+ * record; a name can carry data, so it gets its record now. */
+void records_abandoned(struct exchange *exchange);
 /* Ends any model call, and writes the `response` record if an attempt was allowed. */
 void records_end(struct exchange *exchange);
 

@@ -193,7 +193,9 @@ bool upload_rewind(struct exchange *exchange)
 void upload_forget(struct exchange *exchange)
 {
     struct upload *upload = &exchange->upload;
-    if (!upload->is_replaced || !upload_is_spent(exchange))
+    if (is_two_way(exchange))
+        upload->is_replaced = false; /* an upgrade's empty body was signed; frames follow it */
+    if (!(upload->is_replaced || upload->charged) || !upload_is_spent(exchange))
         return;
     upload->dropped = upload->received;
     upload_replace(exchange, SLICE(""));

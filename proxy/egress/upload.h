@@ -25,7 +25,7 @@ void upload_invite(struct exchange *exchange);
 void upload_replace(struct exchange *exchange, struct slice body);
 /* Goes back to the start. False where that is gone. */
 MUST_CHECK bool upload_rewind(struct exchange *exchange);
-/* Frees a body that has been sent whole and will not be sent again. */
+/* Once the reply has begun: frees a body that was held, if it has all been sent. */
 void upload_forget(struct exchange *exchange);
 
 /* For carriers: what is there to send, of which they then take some. */

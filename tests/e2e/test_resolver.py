@@ -91,6 +91,17 @@ def test_a_lookup_that_gets_no_answer_times_out(serve, dns, web):
     assert (answer.status, answer.reason) == (504, "upstream_timeout")
 
 
+def test_a_name_that_went_to_dns_is_logged_even_if_its_client_leaves(serve, dns, web):
+    dns.names["data.dns.test"] = None
+    gateway, where = serve(policy(web)), f"data.dns.test:{web.port}"
+    with socket.create_connection(("127.0.0.1", gateway.port)) as client:
+        client.sendall(f"GET http://{where}/ HTTP/1.1\r\nHost: {where}\r\n\r\n".encode())
+        wait_until(lambda: "data.dns.test" in dns.asked)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    request = gateway.record("request", host="data.dns.test")
+    assert "client left" in gateway.record("response", id=request["id"])["message"]
+
+
 def test_the_hosts_file_comes_before_dns(serve, dns, web):
     rule = {"host": "localhost", "port": web.port, "addresses": ["127.0.0.0/8", "::1"]}
     gateway = serve({"network": {"allow": [rule]}})

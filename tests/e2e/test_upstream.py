@@ -1,6 +1,8 @@
 """The way to an HTTP/1.1 origin: trust, addresses, pooling, streaming and what goes wrong."""
 import itertools
+import json
 import socket
+import struct
 import threading
 from pathlib import Path
 
@@ -82,6 +84,29 @@ def test_one_connection_serves_many_clients_and_is_replaced_when_closed(serve, o
     origin.connections[0].shutdown(socket.SHUT_RDWR)
     assert gateway.request(origin.url, "POST", b"once").status == 200
     assert (len(origin.connections), len(origin.requests)) == (2, 4)
+
+
+def test_an_origin_that_closes_idle_connections_is_beaten_to_it(serve):
+    """A request that crossed such a close on its way could not be sent again."""
+    patience = iter([1.5, 20])
+    closed_by_origin, closed_by_postern = threading.Event(), threading.Event()
+
+    def answer(connection):
+        read_head(connection)
+        connection.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+        connection.settimeout(next(patience))
+        try:
+            connection.recv(1)
+            closed_by_postern.set()
+        except TimeoutError:
+            connection.shutdown(socket.SHUT_RDWR)
+            closed_by_origin.set()
+
+    with TcpServer(answer) as server:
+        gateway = serve(allowing(server))
+        for closed in (closed_by_origin, closed_by_postern):
+            assert gateway.request(f"http://{server.authority}/").status == 204
+            assert closed.wait(30)
 
 
 def test_a_request_that_may_have_been_received_is_never_sent_again(serve, origins):
@@ -235,6 +260,7 @@ def test_refusals_past_the_burst_are_slowed_and_still_logged(serve, origin, post
     assert gateway.request(origin.url).status == 200
     assert len(postern.records("request", verdict="deny")) < 40
     for client in clients:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         client.close()
     wait_until(lambda: sum(record.get("count", 1) for record
                            in postern.records("request", verdict="deny")) == 40)
@@ -245,3 +271,19 @@ def test_egress_is_confined(serve, origin):
     gateway.request(origin.url)
     status = Path(f"/proc/{gateway.roles('egress')[0]}/status").read_text()
     assert "Seccomp:\t2" in status and "CapEff:\t0000000000000000" in status
+
+
+def test_bodies_that_a_rule_reads_are_bounded(serve, origin):
+    gateway = serve(allowing(origin, mcp={"tools": ["read"]}),
+                    limits={"rule_body": "1MiB"})
+
+    def call(tool, padding, in_chunks=False):
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {
+            "arguments": {"text": "a" * padding}, "name": tool}}).encode()
+        return gateway.request(origin.url, "POST", [body] if in_chunks else body,
+                               {"Content-Type": "application/json"})
+
+    assert call("read", 900_000).status == 200 and len(origin.requests[0].body) > 900_000
+    assert call("write", 900_000).reason == "tool_not_allowed"
+    assert [call("read", 2_000_000, chunks).status for chunks in (False, True)] == [413, 413]
+    assert len(origin.requests) == 1

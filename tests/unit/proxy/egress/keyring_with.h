@@ -6,23 +6,30 @@
 #include "config/load.h"
 #include "proxy/secrets/keyring.h"
 
+static struct policy *test_policy;
+static struct keyring *test_keyring;
+
+static inline void free_test_keyring(void)
+{
+    keyring_free(test_keyring);
+    policy_free(&test_policy);
+}
+
 /* Made once, and kept for the life of the process. */
 static inline struct keyring *keyring_with(const char *secret)
 {
-    static struct policy *policy;
-    static struct keyring *keyring;
-    if (keyring)
-        return keyring;
+    if (test_keyring)
+        return test_keyring;
     SCOPED(report_free) struct report report = {0};
     struct policy_request request = {.text =
                                          SLICE("{version: 1, secrets: {KEY: {hosts: [a.test]}}}")};
     const struct slice placeholders[PART_COUNT] = {SLICE("placeholder-0123456789")};
-    policy = policy_load(&request, &report);
-    if (!policy)
+    test_policy = policy_load(&request, &report);
+    if (!test_policy || atexit(free_test_keyring) != 0)
         abort();
-    keyring = keyring_new();
-    keyring_configure(keyring, policy, placeholders);
-    if (!keyring_set(keyring, SLICE("KEY"), PART_VALUE, slice_of(secret), SLICE("")))
+    test_keyring = keyring_new();
+    keyring_configure(test_keyring, test_policy, placeholders);
+    if (!keyring_set(test_keyring, SLICE("KEY"), PART_VALUE, slice_of(secret), SLICE("")))
         abort();
-    return keyring;
+    return test_keyring;
 }
