@@ -105,7 +105,7 @@ static bool add_java_checksum(struct buf *out, size_t start)
 
 bool trust_add_java_store(struct buf *out, struct slice bundle, struct error *error)
 {
-    const uint32_t magic = 0xfeedfeed, version = 2;
+    const uint32_t version = 2;
     SCOPED(buf_free) struct buf entries = {0};
     SCOPED(buf_free) struct buf der = {0};
     uint32_t count = 0;
@@ -115,7 +115,7 @@ bool trust_add_java_store(struct buf *out, struct slice bundle, struct error *er
     if (count == 0)
         return fail(error, "there is no certificate to put in a Java trust store");
     size_t start = buf_len(out);
-    wire_add_u32(out, htobe32(magic));
+    buf_add_text(out, TRUST_JAVA_MAGIC);
     wire_add_u32(out, htobe32(version));
     wire_add_u32(out, htobe32(count));
     buf_add(out, buf_slice(&entries));

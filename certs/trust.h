@@ -19,5 +19,6 @@ MUST_CHECK bool trust_add_bundle(struct buf *out, struct slice ca_pem, struct er
 
 /* Appends a JKS trust store that holds each certificate of a PEM bundle. */
 MUST_CHECK bool trust_add_java_store(struct buf *out, struct slice bundle, struct error *error);
+#define TRUST_JAVA_MAGIC "\xfe\xed\xfe\xed" /* what one starts with */
 /* For JAVA_TOOL_OPTIONS, with the store's path after it. The store needs no password. */
 #define TRUST_JAVA_OPTION "-Djavax.net.ssl.trustStore="

@@ -5,16 +5,12 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "config/load.h"
+#include "cli/gateway.h"
 #include "netpolicy/process.h"
 #include "supervisor/pins_control.h"
 
 const struct option_spec pin_options[PIN_OPTION_COUNT] = {
-    {.name = "config",
-     .letter = 'c',
-     .value = "GATEWAY",
-     .help = "the gateway file",
-     .is_required = true},
+    GATEWAY_OPTION,
     {.name = "netns", .value = "PATH", .help = "the network namespace, such as /run/netns/NAME"},
     {.name = "pid", .value = "PID", .help = "or a process that is in it"},
     {.name = "except-uid", .value = "UID", .help = "a sidecar's user, whose traffic is not locked"},
@@ -54,14 +50,9 @@ static int read_options(struct call *call, struct pin_call *pin)
 /* A sandbox that has left the file can still be unpinned. */
 static int read_gateway(struct call *call, bool is_unpin, struct pin_call *pin)
 {
-    SCOPED(report_free) struct report report = {0};
-    pin->gateway = gateway_load(call_value(call, "config"), &report);
-    if (!pin->gateway) {
-        report_print(&report, false);
+    pin->gateway = call_gateway(call);
+    if (!pin->gateway || (!is_unpin && !call_sandbox(call, pin->gateway)))
         return EXIT_USAGE;
-    }
-    if (!is_unpin && !gateway_sandbox(pin->gateway, pin->file.sandbox))
-        return call_wrong(call, "%s has no sandbox %s", pin->gateway->path, pin->file.sandbox);
     const char *state = call_state(call, pin->gateway->state, false);
     if (!state)
         return EXIT_USAGE;

@@ -1,6 +1,10 @@
 #include "netpolicy/lock.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "base/file.h"
+#include "base/memory.h"
 #include "netpolicy/links.h"
 #include "netpolicy/listeners.h"
 #include "netpolicy/netlink.h"
@@ -16,6 +20,19 @@ static bool check_fresh(int route, struct error *error)
     return !links.is_any_up || fail(error, "this network namespace is in use, so it is not locked");
 }
 
+/* Without this a ping fails before it meets the rules: stopped just the same, but not recorded. A
+ * range must consist of groups that the user namespace has. */
+static void let_pings_be_recorded(void)
+{
+    SCOPED(text_free) char *own_group = memory_format("%u %u", getegid(), getegid());
+    const char *const ranges[] = {"0 2147483647", own_group};
+    for (size_t i = 0; i < COUNT(ranges); i++) {
+        SCOPED(fd_close) int fd = open("/proc/sys/net/ipv4/ping_group_range", O_WRONLY | O_CLOEXEC);
+        if (fd < 0 || fd_write_all(fd, slice_of(ranges[i])))
+            return;
+    }
+}
+
 bool lock_fresh_namespace(uint16_t proxy_port, struct lock_sockets *sockets, struct error *error)
 {
     const struct listener_request request = {.netns = NETNS_OWN, .ports.proxy = proxy_port};
@@ -27,6 +44,7 @@ bool lock_fresh_namespace(uint16_t proxy_port, struct lock_sockets *sockets, str
     if (!check_fresh(route, error) || !links_add_last_route(route, error) ||
         !links_feign_network(route, error) || !listeners_open(&request, sockets, error))
         return false;
+    let_pings_be_recorded();
     if (ruleset_apply(netfilter, &(struct ruleset){.ports = sockets->ports}, error))
         return true;
     lock_sockets_close(sockets);

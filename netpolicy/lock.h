@@ -25,13 +25,16 @@ struct lock_sockets {
 #define LOCK_NAMESERVER "127.0.0.53"
 
 /* Locks the caller's network namespace, which needs CAP_NET_ADMIN there: brings up loopback, adds
- * the routes, opens the listeners and commits the rules. It opens no file. A namespace in which a
+ * the routes, opens the listeners and commits the rules. A namespace in which a
  * link is already up, as in any machine's own, is refused untouched.
  *
  * A `proxy_port` of 0 takes a free one, as the other listeners do. The caller owns the sockets;
  * after a failure there are none. */
 MUST_CHECK bool lock_fresh_namespace(uint16_t proxy_port, struct lock_sockets *sockets,
                                      struct error *error);
+
+/* For `doctor`: tries the rules of `run`, or of `pin`, in a namespace made for the purpose. */
+MUST_CHECK bool lock_probe(bool for_pin, struct error *error);
 
 /* Closes those that are open. Suits SCOPED. */
 void lock_sockets_close(struct lock_sockets *sockets);

@@ -61,6 +61,11 @@ static pid_t find_holder(uint64_t netns, uint32_t inode)
     return holder;
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 static bool add_process(struct lineage *lineage, pid_t pid, struct arena *arena)
 {
     const struct proc_path link = proc_path(pid, "exe");
@@ -79,20 +84,21 @@ static bool add_process(struct lineage *lineage, pid_t pid, struct arena *arena)
     return true;
 }
 
-static bool is_postern_init(const struct process_status *status)
+static bool is_postern(pid_t pid)
 {
-    return status->parent == getpid() && slice_starts(slice_of(status->name), "postern-");
+    struct stat own, other;
+    return stat("/proc/self/exe", &own) == 0 && stat(proc_path(pid, "exe").text, &other) == 0 &&
+           is_same_file(&own, &other);
 }
 
-/* It ends at the namespace's edge: whatever started the sandbox vouches for nothing in it. */
+/* It ends at the namespace's edge, or at postern: what started a sandbox vouches for nothing. */
 static void trace(struct lineage *lineage, uint64_t netns, uint32_t inode, struct arena *arena)
 {
     struct process_status status;
     lineage->paths = (struct strings){0};
     for (pid_t pid = find_holder(netns, inode); pid > 0 && lineage->paths.count < CHAIN_LIMIT;
          pid = status.parent)
-        if (process_netns(pid) != netns || !process_read_status(pid, &status) ||
-            is_postern_init(&status) ||
+        if (process_netns(pid) != netns || !process_read_status(pid, &status) || is_postern(pid) ||
             (!add_process(lineage, pid, arena) && lineage->paths.count == 0))
             break;
 }
@@ -124,7 +130,7 @@ static bool leads_into(const struct lineage *lineage, int root, const char *path
     if (fd < 0 || fstat(fd, &file) != 0)
         return false;
     for (size_t i = 0; i < lineage->paths.count; i++)
-        if (file.st_dev == lineage->files[i].st_dev && file.st_ino == lineage->files[i].st_ino)
+        if (is_same_file(&file, &lineage->files[i]))
             return true;
     return false;
 }

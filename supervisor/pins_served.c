@@ -21,7 +21,7 @@ uint16_t pin_proxy_port(const struct listen_address *listen)
 void served_pin_relock(struct served_pin *pin)
 {
     struct error error;
-    if (!pin_lock(&pin->target, &pin->file.ports, pin->file.except_uid, &error))
+    if (pin->may_lock && !pin_lock(&pin->target, &pin->file.ports, pin->file.except_uid, &error))
         say("sandbox %s: the rules of %s stay as they were: %s", pin->file.sandbox, pin->file.path,
             error.text);
 }
@@ -62,7 +62,8 @@ static bool take_hold(struct served_pin *pin, bool *is_gone, struct error *error
                     "that is the gateway's own network namespace, so the lock would cut it "
                     "off; for a sidecar give --except-uid %u",
                     geteuid());
-    return watch_links(pin, netns, error);
+    pin->may_lock = ruleset_exists(pin->target.netfilter) || errno != EPERM;
+    return !pin->may_lock || watch_links(pin, netns, error);
 }
 
 struct served_pin *served_pin_new(const struct pin_file *file, bool *is_gone, struct error *error)
@@ -107,14 +108,14 @@ static bool open_sockets(struct served_pin *pin, const struct listen_address *li
     struct listener_request request = {.netns = netns,
                                        .ports = pin->file.ports,
                                        .omits_proxy = pin->is_own && covers_loopback(listen),
-                                       .packets_are_optional = pin->is_own};
+                                       .packets_are_optional = !pin->may_lock};
     if (netns < 0)
         return fail(error, "the namespace is gone");
     request.ports.proxy = pin_proxy_port(listen);
     if (listeners_open(&request, sockets, error))
         return true;
     request.ports = (struct lock_ports){.proxy = request.ports.proxy};
-    return errno == EADDRINUSE && listeners_open(&request, sockets, error);
+    return errno == EADDRINUSE && pin->may_lock && listeners_open(&request, sockets, error);
 }
 
 bool served_pin_open(struct served_pin *pin, struct tenant *tenant,
@@ -124,7 +125,8 @@ bool served_pin_open(struct served_pin *pin, struct tenant *tenant,
     if (!open_sockets(pin, listen, &sockets, error))
         return false;
     if (sockets.packets < 0)
-        say("sandbox %s: stopped packets are not recorded, since the gateway lacks CAP_NET_ADMIN",
+        say("sandbox %s: without CAP_NET_ADMIN the gateway cannot record stopped packets, or stop "
+            "raw frames on links that are added later",
             pin->file.sandbox);
     const struct entrance entrance = {.listeners = {[LISTENER_PROXY] = sockets.proxy,
                                                     [LISTENER_TRANSPARENT] = sockets.transparent,

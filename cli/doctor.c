@@ -1,0 +1,154 @@
+/* postern doctor: tries each thing that a sandbox may need, and gives the fix for what fails. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "certs/trust.h"
+#include "cli/commands.h"
+#include "netpolicy/lock.h"
+#include "sandbox/container_probe.h"
+#include "sandbox/probe.h"
+
+#define LANDLOCK_ABI_USABLE 2
+
+struct check {
+    const char *name;
+    const char *gives;
+    bool (*passes)(struct error *error);
+    const char *fix;
+    bool is_required; /* by every `run` */
+};
+
+static bool can_lock(struct error *error)
+{
+    return lock_probe(false, error);
+}
+
+static bool can_pin(struct error *error)
+{
+    return lock_probe(true, error);
+}
+
+static bool has_landlock(struct error *error)
+{
+    return probe_landlock() >= LANDLOCK_ABI_USABLE ||
+           fail(error, "this kernel has no usable Landlock, so mounts alone confine files");
+}
+
+static bool blocks_sockets(struct error *error)
+{
+    return probe_landlock() >= LANDLOCK_ABI_SOCKETS ||
+           fail(error, "only the sockets that exist when a sandbox starts are hidden from it");
+}
+
+static bool limits_memory(struct error *error)
+{
+    return probe_limits(&(struct process_limits){.memory = 256 * MIB}, error);
+}
+
+static bool limits_processes(struct error *error)
+{
+    return probe_limits(&(struct process_limits){.processes = 64}, error);
+}
+
+static bool limits_cpus(struct error *error)
+{
+    return probe_limits(&(struct process_limits){.cpu_thousandths = 100}, error);
+}
+
+static bool has_roots(struct error *error)
+{
+    return trust_system_roots() || fail(error, "no bundle of public roots was found");
+}
+
+static bool runs_gvisor(struct error *error)
+{
+    return container_probe(true, error);
+}
+
+static bool runs_runc(struct error *error)
+{
+    return container_probe(false, error);
+}
+
+#define CGROUP_FIX "run as root, or on cgroup v2 under systemd-run --user --scope -p Delegate=yes"
+
+static const struct check checks[] = {
+    {"namespaces", "run", probe_namespaces,
+     "allow user namespaces (sysctl user.max_user_namespaces=15000, and on Debian "
+     "kernel.unprivileged_userns_clone=1); on Ubuntu give postern an AppArmor profile with "
+     "`userns,`; in a container, use serve and pin instead",
+     true},
+    {"nftables", "the network lock of run", can_lock,
+     "modprobe -a nf_tables nft_chain_nat nft_redir nft_reject_inet nft_log nfnetlink_log", true},
+    {"seccomp", "the system-call filter and process.deny", probe_seccomp,
+     "use a kernel with CONFIG_SECCOMP_FILTER", true},
+    {"pin", "the network lock of pin", can_pin,
+     "modprobe -a nft_ct nft_fib_inet, on a kernel with CONFIG_NETFILTER_EGRESS", false},
+    {"landlock", "process.allow, and a second wall around files", has_landlock,
+     "add landlock to the kernel's lsm= parameter", false},
+    {"host_sockets", "blocking the host's Unix sockets, whenever they are made", blocks_sockets,
+     "use a newer kernel, or keep sockets out of the folders that a sandbox sees", false},
+    {"memory", "process.limits.memory", limits_memory, CGROUP_FIX, false},
+    {"processes", "process.limits.processes", limits_processes, CGROUP_FIX, false},
+    {"cpus", "process.limits.cpus", limits_cpus, CGROUP_FIX, false},
+    {"roots", "verifying public hosts", has_roots, "install ca-certificates", false},
+    {"runsc", "--image under gVisor", runs_gvisor, "install podman and runsc, and run as root",
+     false},
+    {"runc", "--image under runc", runs_runc,
+     "install podman and runc; without root, also uidmap and a range in /etc/subuid and "
+     "/etc/subgid",
+     false},
+};
+
+static void add_json(struct buf *out, const struct check *check, const char *problem)
+{
+    buf_printf(out,
+               "%s{\"name\":\"%s\",\"ok\":%s,\"required\":%s,\"for\":", buf_len(out) ? "," : "",
+               check->name, problem ? "false" : "true", check->is_required ? "true" : "false");
+    text_add_json(out, slice_of(check->gives));
+    if (problem) {
+        buf_add_text(out, ",\"problem\":");
+        text_add_json(out, slice_of(problem));
+        buf_add_text(out, ",\"fix\":");
+        text_add_json(out, slice_of(check->fix));
+    }
+    buf_add_byte(out, '}');
+}
+
+static void add_text(struct buf *out, const struct check *check, const char *problem)
+{
+    const char *failed = check->is_required ? "FAIL" : "no";
+    buf_printf(out, "%-5s %-13s %s\n", problem ? failed : "ok", check->name, check->gives);
+    if (!problem)
+        return;
+    buf_add_text(out, "        why: ");
+    text_add_printable(out, slice_of(problem));
+    buf_printf(out, "\n        fix: %s\n", check->fix);
+}
+
+static int run(struct call *call)
+{
+    SCOPED(buf_free) struct buf out = {0};
+    bool is_json = call_has(call, "json"), can_run = true;
+    for (size_t i = 0; i < COUNT(checks); i++) {
+        struct error error;
+        const char *problem = checks[i].passes(&error) ? NULL : error.text;
+        can_run = can_run && !(problem && checks[i].is_required);
+        (is_json ? add_json : add_text)(&out, &checks[i], problem);
+    }
+    if (is_json)
+        printf("{\"ok\":%s,\"checks\":[%s]}\n", can_run ? "true" : "false", buf_text(&out));
+    else
+        printf("%s\npostern run %s here.\n", buf_text(&out),
+               can_run ? "can confine a command" : "will refuse to start");
+    return can_run ? EXIT_OK : EXIT_NO;
+}
+
+const struct command command_doctor = {
+    .summary = "say what this machine can enforce, and how to fix what it cannot",
+    .details =
+        "Each thing is tried, as this user, in namespaces made for the purpose. The status is\n"
+        "1 where run could not work at all.",
+    .reports = true,
+    .run = run,
+};

@@ -1,0 +1,13 @@
+# The helper runs inside images that may have no C library, so it is static, and so it is never
+# built with sanitizers. sandbox/container_plan.c embeds it.
+
+HELPER_SOURCES := $(wildcard sandbox/container_helper/*.c)
+
+$(BUILD)/container-helper: $(HELPER_SOURCES) $(wildcard sandbox/container_helper/*.h)
+	@mkdir -p $(@D)
+	@echo "cc $@"
+	@$(CC) $(LANGUAGE) -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 $(WARNINGS) $(HARDENING) -Os -s \
+		-static-pie -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack -o $@ $(HELPER_SOURCES)
+
+$(BUILD)/obj/sandbox/container_plan.o: $(BUILD)/container-helper
+$(BUILD)/obj/sandbox/container_plan.o: HARDENING += -Wa,-I$(BUILD)

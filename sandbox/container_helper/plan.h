@@ -1,0 +1,34 @@
+/* What postern and its helper inside a container agree on. The helper is a program of its own, so
+ * this folder includes nothing from the rest of the tree.
+ *
+ *   helper                does nothing, which shows that a runtime can start it
+ *   helper --check PLAN   confines itself as the plan says, and proves that this has taken effect
+ *   helper --run PLAN     is process 1, and runs the plan's command
+ *   helper PROGRAM ARG... is the interpreter of a denied program's stand-in: reports the attempt */
+#pragma once
+
+#define HELPER_FOLDER "/.postern"
+#define HELPER_PATH HELPER_FOLDER "/helper"
+#define HELPER_FILTER_PATH HELPER_FOLDER "/filter" /* a seccomp program */
+#define HELPER_CANARY_PATH HELPER_FOLDER "/canary" /* only a read-only root protects it */
+#define HELPER_STAND_IN "#!" HELPER_PATH "\n"
+
+/* On the container's loopback. A report is the arguments, each ending in NUL, and then the end of
+ * the stream. */
+#define HELPER_REPORT_PORT 63129
+#define HELPER_REPORT_LIMIT 16384
+
+/* What --check says of a runtime that works, but for this. */
+#define HELPER_CANNOT_COUNT "this runtime does not enforce process.limits.processes"
+
+/* A plan is a file of entries: one of these letters, a text, and NUL. */
+enum plan_entry {
+    PLAN_ARGUMENT = 'a',
+    PLAN_VARIABLE = 'v',
+    PLAN_FOLDER = 'd',
+    PLAN_UMASK = 'u',
+    PLAN_EXECUTABLE = 'x', /* with any of these, nothing else may be run */
+    PLAN_PROCESSES = 'p',  /* for RLIMIT_NPROC */
+    PLAN_FILE_SIZE = 'f',
+    PLAN_MUST_COUNT = 'c', /* the check fails unless RLIMIT_NPROC binds */
+};

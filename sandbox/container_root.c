@@ -1,0 +1,198 @@
+#include "sandbox/container_root.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "sandbox/container_helper/plan.h"
+#include "sandbox/container_idmap.h"
+#include "sandbox/container_image.h"
+#include "sandbox/container_plan.h"
+#include "sandbox/files.h"
+#include "sandbox/mounts.h"
+#include "sandbox/trace.h"
+
+/* gVisor runs only what it may read. */
+#define STAND_IN_MODE 0555
+
+/* Without root, the container's user is this namespace's root. */
+static struct identity owner_of_files(const struct container *container)
+{
+    return container->is_rootless ? (struct identity){0} : container->user;
+}
+
+static int fresh_tree(struct container *container, const char *path, struct error *error)
+{
+    struct arena *arena = &container->orders.arena;
+    const struct identity owner = owner_of_files(container);
+    const char *const options[] = {"mode", strcmp(path, "/tmp") == 0 ? "1777" : "700",
+                                   "uid",  arena_format(arena, "%u", owner.uid),
+                                   "gid",  arena_format(arena, "%u", owner.gid),
+                                   NULL};
+    return tree_new("tmpfs", options, TREE_WRITABLE, error);
+}
+
+static int tree_for(struct container *container, const struct view_mount *mount,
+                    struct error *error)
+{
+    if (mount->kind == VIEW_FRESH)
+        return fresh_tree(container, mount->path, error);
+    bool is_writable = mount->kind == VIEW_WRITE;
+    if (path_is_within(mount->source, "/dev") || path_is_within(mount->source, "/proc") ||
+        path_is_within(mount->source, "/sys") || strcmp(mount->path, "/") == 0) {
+        error_set(error, "%s cannot be shown in a container, which has its own", mount->source);
+        return -1;
+    }
+    SCOPED(fd_close)
+    int tree = tree_copy(mount->source, is_writable ? TREE_WRITABLE : TREE_READ_ONLY, error);
+    /* What is only to be read is usually readable as it is. */
+    if (tree >= 0 && !container->is_rootless &&
+        !idmap_give(tree, is_writable ? mount->source : container->orders.view.folder,
+                    &container->user) &&
+        is_writable) {
+        error_set_errno(error,
+                        "cannot let the container's user %u write to %s; chown it to that user, "
+                        "or use a file system with id-mapped mounts",
+                        container->user.uid, mount->source);
+        return -1;
+    }
+    return fd_take(&tree);
+}
+
+static bool change_root(struct container *container, struct error *error)
+{
+    container->is_root_mounted = mount(container->root, container->root, NULL, MS_BIND, NULL) == 0;
+    if (!container->is_root_mounted || mount(NULL, container->root, NULL, MS_PRIVATE, NULL) != 0)
+        return fail_errno(error, "cannot mount the image");
+    container->host_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (container->host_root < 0 || chdir(container->root) != 0 || chroot(".") != 0)
+        return fail_errno(error, "cannot enter the image");
+    if (chmod("/", 0755) != 0 || mkdir(SANDBOX_OWN_FOLDER, 0755) != 0 ||
+        mkdir(BLANK_FOLDER, 0) != 0 || !file_put(AT_FDCWD, BLANK_FILE, SLICE(""), 0))
+        return fail_errno(error, "cannot make %s in the image", SANDBOX_OWN_FOLDER);
+    return true;
+}
+
+/* The image may have a symlink on the way, as /home and /lib often are. */
+static const char *follow_image(struct arena *arena, const char *path)
+{
+    return path_join(arena, trace_path(arena, path_folder(arena, path)).real, path_name(path));
+}
+
+static bool attach_mounts(struct container *container, int *trees, struct error *error)
+{
+    struct arena *arena = &container->orders.arena;
+    struct view *view = &container->orders.view;
+    for (size_t i = 0; i < view->mounts.count; i++)
+        view->mounts.items[i].path = trace_path(arena, view->mounts.items[i].path).real;
+    for (size_t i = 0; i < view->mounts.count; i++)
+        if (!tree_attach_anew(fd_take(&trees[i]), view->mounts.items[i].path, error))
+            return false;
+    for (size_t i = 0; i < view->guards.count; i++)
+        view->guards.items[i].path = follow_image(arena, view->guards.items[i].path);
+    return true;
+}
+
+static bool make_links(struct container *container, struct error *error)
+{
+    struct arena *arena = &container->orders.arena;
+    const struct pairs *links = &container->orders.view.links;
+    for (size_t i = 0; i < links->count; i++) {
+        const char *path = follow_image(arena, links->items[i].name);
+        if (trace_path(arena, path).mode)
+            continue;
+        if (!path_make(path_folder(arena, path), S_IFDIR, NULL, error))
+            return false;
+        if (symlink(links->items[i].value, path) != 0 && errno != EEXIST)
+            return fail_errno(error, "cannot make the link %s in the container", path);
+    }
+    return true;
+}
+
+bool container_root_enter(struct container *container, void (*lost)(const struct error *),
+                          struct error *error)
+{
+    struct view *view = &container->orders.view;
+    /* A failure ends the process, and that closes the trees. */
+    int *trees = arena_new(&container->orders.arena, view->mounts.count, sizeof *trees);
+    for (size_t i = 0; i < view->mounts.count; i++) {
+        trees[i] = tree_for(container, &view->mounts.items[i], error);
+        if (trees[i] < 0)
+            return false;
+    }
+    return change_root(container, error) && attach_mounts(container, trees, error) &&
+           make_links(container, error) && guards_start(&container->guards, view, lost, error);
+}
+
+/* Shared, so that a guard that has to be put back reaches the running container too. */
+bool container_root_furnish(struct container *container, struct error *error)
+{
+    const struct identity owner = owner_of_files(container);
+    image_complete_launch(container);
+    if (!plan_install_helper(error) ||
+        !files_place(&container->orders, &owner, &container->leftovers, error) ||
+        !programs_prepare_as(&container->programs, &container->orders, SLICE(HELPER_STAND_IN),
+                             STAND_IN_MODE, error))
+        return false;
+    return mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) == 0 ||
+           fail_errno(error, "cannot share the container's mounts");
+}
+
+/* A name of a program such as busybox, which is not itself denied, is a link to it. Natively the
+ * attempt is seen by name; here the link itself is covered. */
+static bool cover_link(const char *path, struct error *error)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0 ||
+        !(S_ISLNK(status.st_mode) || (S_ISREG(status.st_mode) && status.st_nlink > 1)))
+        return true;
+    SCOPED(arena_free) struct arena arena = {0};
+    const char *stand_in = arena_format(&arena, SANDBOX_OWN_FOLDER "/link-%ju-%ju",
+                                        (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    if (!file_put(AT_FDCWD, stand_in, SLICE(HELPER_STAND_IN), STAND_IN_MODE) && errno != EEXIST)
+        return fail_errno(error, "cannot stand in for %s", path);
+    return tree_attach(tree_copy(stand_in, TREE_READ_ONLY, error), path, error);
+}
+
+static bool cover_links(struct container *container, const char *entry, struct error *error)
+{
+    struct arena *arena = &container->orders.arena;
+    const struct strings *folders = &container->programs.folders;
+    if (strchr(entry, '/'))
+        return cover_link(follow_image(arena, view_expand(arena, &container->orders.view, entry)),
+                          error);
+    for (size_t i = 0; i < folders->count; i++)
+        if (!cover_link(path_join(arena, folders->items[i], entry), error))
+            return false;
+    return true;
+}
+
+/* Only read-only folders are covered, and the runtime has mount points to make afterwards. */
+bool container_root_cover(struct container *container, struct error *error)
+{
+    const struct strings *denied = &container->orders.process.deny;
+    struct mount_attr unseal = {.attr_clr = MOUNT_ATTR_RDONLY};
+    if (!mount_seal("/", error) || !programs_cover(&container->programs, error))
+        return false;
+    if (mount_setattr(AT_FDCWD, "/", 0, &unseal, sizeof unseal) != 0)
+        return fail_errno(error, "cannot hand over the container's root");
+    for (size_t i = 0; i < denied->count; i++)
+        if (!cover_links(container, denied->items[i], error))
+            return fail_within(error, "process.deny");
+    return true;
+}
+
+bool container_root_leave(struct container *container, struct error *error)
+{
+    watch_close(&container->guards.changes);
+    if (container->host_root >= 0) {
+        files_remove(&container->leftovers);
+        if (fchdir(container->host_root) != 0 || chroot(".") != 0)
+            return fail_errno(error, "cannot leave the container's root");
+        fd_close(&container->host_root);
+    }
+    return !container->is_root_mounted || umount2(container->root, MNT_DETACH) == 0 ||
+           fail_errno(error, "cannot unmount the container's root");
+}
