@@ -8,6 +8,7 @@ enum {
     FIELD_OVERHEAD = 4, /* as HTTP/1.1's colon, space and line end */
     PSEUDO_FIELDS = 4,
     HOPELESS_FACTOR = 4,
+    WIDE_WINDOW = 1 << 30, /* leaves room for the first SETTINGS, which may yet add to it */
 };
 
 void h2_call_fault(struct h2_call *call, uint16_t status, const char *message)
@@ -194,7 +195,8 @@ bool h2_call_return_window(struct h2_call *call, size_t credit)
         return true;
     /* Once it has its reply, curl goes on sending but reads no more, not even a window's update. */
     if (!wants_body(call) &&
-        nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, call->id, INT32_MAX) != 0)
+        nghttp2_session_get_stream_effective_local_window_size(session, call->id) < WIDE_WINDOW &&
+        nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, call->id, WIDE_WINDOW))
         return false;
     return credit == 0 || nghttp2_session_consume_stream(session, call->id, credit) == 0;
 }

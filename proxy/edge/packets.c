@@ -1,6 +1,7 @@
 #include "proxy/edge/packets.h"
 
 #include <errno.h>
+#include <linux/netlink.h>
 
 #include "netpolicy/nflog.h"
 #include "proxy/edge/exchange.h"
@@ -20,9 +21,13 @@ static void pass_on(struct packet_reader *reader, const struct stopped_packet *p
 bool packets_receive(struct packet_reader *reader, int fd)
 {
     static _Alignas(uint64_t) char bytes[NFLOG_DATAGRAM_LIMIT];
-    ssize_t got = recv(fd, bytes, sizeof bytes, 0);
+    struct sockaddr_nl sender = {0};
+    ssize_t got = recvfrom(fd, bytes, sizeof bytes, 0, (struct sockaddr *)&sender,
+                           &(socklen_t){sizeof sender});
     if (got < 0)
-        return errno == ENOBUFS || errno == EINTR; /* an overflow shows as a gap in the sequence */
+        return errno == EINTR;
+    if (sender.nl_pid != 0)
+        return true; /* not from the kernel */
     struct slice datagram = slice_make(bytes, (size_t)got);
     for (struct stopped_packet packet; nflog_next(&datagram, &packet);)
         pass_on(reader, &packet);

@@ -50,6 +50,10 @@ def python(script):
     return [need("python3"), "-c", CLIENT + script]
 
 
+def refused_places(postern):
+    return [each.get("host") or each["address"] for each in postern.records(verdict="deny")]
+
+
 def test_dns_answers_allowed_names_alone(postern):
     shown = postern.run(python("""
 show([by_udp(query("api.example.test")), by_udp(query("API.Example.test")),
@@ -83,8 +87,7 @@ show([greeting("api.example.test", {server.port}), greeting("api.example.test", 
 """), policy={"network": {"allow": [{"host": server.authority, "protocol": "tcp"}]}}).stdout
         assert json.loads(shown) == ["220 hello"] + 3 * ["refused"]
         assert server.accepted == 1
-    assert [each["host"] for each in postern.records("request", verdict="deny")] == [
-        "api.example.test", "192.0.2.7", "198.19.1.1"]
+    assert refused_places(postern) == ["api.example.test", "192.0.2.7", "198.19.1.1"]
 
 
 def test_attempts_just_before_the_end_are_still_recorded(postern):
@@ -98,7 +101,7 @@ os._exit(0)
 """))
     assert postern.records("packet", protocol="udp", address="192.0.2.9", port=443)
     assert postern.records("dns", host="hasty.test")
-    assert postern.records("request", host="192.0.2.8", verdict="deny")
+    assert "192.0.2.8" in refused_places(postern)
 
 
 def test_an_address_outlives_its_edge(postern, processes):
