@@ -14,6 +14,7 @@
 #define REMOVALS_A_PASS 256
 /* Each run leaves one file, so even the shortest must deal with more than one. */
 #define FILES_IN_A_HURRY 4
+#define LARGE_FILE MIB /* is enough by itself */
 
 bool removal_parse(const struct entry *entry, struct removal *removal)
 {
@@ -179,20 +180,29 @@ void sweep_run(struct sweep *sweep)
         bool compresses = !is_previous_going && !file.is_compressed && age_ms > DAY_MS;
         if (compresses)
             compress_file(sweep->folder, file);
-        handled += is_previous_going || compresses;
+        if (is_previous_going || compresses)
+            handled += file.size > LARGE_FILE ? FILES_IN_A_HURRY : 1;
     }
     sweep->is_complete = true;
 }
 
+static bool remove_form(int folder, struct log_file file, bool is_compressed)
+{
+    file.is_compressed = is_compressed;
+    if (unlinkat(folder, log_file_name(&file).text, 0) == 0 || errno == ENOENT)
+        return true;
+    say("cannot remove %s: %s", log_file_name(&file).text, strerrordesc_np(errno));
+    return false;
+}
+
+/* A crash while a file was compressed leaves it in both forms. */
 bool sweep_remove(const struct sweep *sweep)
 {
     for (size_t i = 0; i < sweep->removal_count; i++) {
-        struct log_name name = log_file_name(&sweep->removals[i].file);
-        if (!sweep->removals[i].is_restated && unlinkat(sweep->folder, name.text, 0) != 0 &&
-            errno != ENOENT) {
-            say("cannot remove %s: %s", name.text, strerrordesc_np(errno));
+        const struct removal *removal = &sweep->removals[i];
+        if (!removal->is_restated && !(remove_form(sweep->folder, removal->file, true) &&
+                                       remove_form(sweep->folder, removal->file, false)))
             return false;
-        }
     }
     return true;
 }
