@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from harness.gateway import Gateway, allow
+from harness.installs import conda_install
 from harness.needs import need
 from harness.nginx import start_nginx
 from harness.pki import HOSTS
@@ -27,7 +28,9 @@ class Relays:
         self.placeholder = ""
         self.origin = start_nginx(
             rig.processes, self.identity, http2=http2, prefix=ON_CLIENT_CORE,
-            server=f"access_log off; location = /small {{ return 200 {'x' * 1024}; }}")
+            server=f"""access_log off;
+                location = /small {{ return 200 {'x' * 1024}; }}
+                location = /slow {{ try_files /large =404; limit_rate_after 2k; limit_rate 8; }}""")
 
     def policy(self) -> dict[str, Any]:
         return {"network": {"allow": allow(self.origin)},
@@ -77,6 +80,16 @@ class Relays:
                     proxy_max_temp_file_size 0; proxy_buffers 16 16k;
                 }}""")
         return Proxy(started.pid, started.port, False)
+
+    def mitmproxy(self) -> Proxy:
+        port, script = free_port(), self.rig.folder / "inject.py"
+        script.write_text("def requestheaders(flow):\n"
+                          f"    flow.request.headers['Authorization'] = 'Bearer {self.key}'\n")
+        argv = [*ON_PROXY_CORE, conda_install("mitmproxy") / "bin/mitmdump", "-q", "-s", script,
+                "--mode", f"reverse:https://127.0.0.1:{self.origin.port}@127.0.0.1:{port}",
+                "--set", f"confdir={self.rig.folder}/mitmproxy", "--set", "stream_large_bodies=1m",
+                "--set", f"ssl_verify_upstream_trusted_ca={self.rig.authority.cert}"]
+        return Proxy(self.rig.processes.start(argv, port).pid, port, False)
 
     def request_file(self, path: str, body: bytes = b"") -> Path:
         file = self.rig.folder / "request"

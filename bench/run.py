@@ -2,6 +2,7 @@
 import dataclasses
 import importlib
 import json
+import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -28,6 +29,8 @@ def run_case(name: str) -> list[Figure]:
 
 
 def main() -> None:
+    _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     cases = sorted(path.stem for path in (Path(__file__).parent / "cases").glob("[a-z]*.py"))
     figures = [figure for name in sys.argv[1:] or cases for figure in run_case(name)]
     saved = EXECUTABLE.parent / "bench.json"

@@ -65,7 +65,7 @@ function meter(spent, limit, format, per) {
   const fill = el("i", "");
   fill.style.width = `${Math.min(100, 100 * share)}%`;
   const tone = share >= 0.95 ? "bad" : share >= 0.8 ? "warn" : "";
-  const period = per === "total" ? "in all" : `this ${per}`;
+  const period = { total: "in all", day: "today" }[per] ?? `this ${per}`;
   return [el("div", "", el("div", `meter ${tone}`, fill), el("div", "quiet", `${format(spent, limit)} ${period}`))];
 }
 

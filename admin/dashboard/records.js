@@ -25,7 +25,7 @@ function describe(record) {
 
 function urlOf(record) {
   const host = record.host.includes(":") ? `[${record.host}]` : record.host;
-  return `${record.port === 80 ? "http" : "https"}://${host}:${record.port ?? 443}${record.path ?? "/"}`;
+  return `${record.protocol === "http" ? "http" : "https"}://${host}:${record.port ?? 443}${record.path ?? "/"}`;
 }
 
 async function adviceFor(record) {
@@ -38,10 +38,10 @@ async function adviceFor(record) {
 }
 
 async function showRecord(record) {
-  const { v, prev, response, ...fields } = record;
+  const { v, prev, message, response, ...fields } = record;
   const advice = el("div", "");
   const parts = [advice, el("h3", "", "Record"), fieldList(fields)];
-  if (record.message) parts.unshift(el("p", isRefused(record) ? "bad" : "", record.message));
+  if (message) parts.unshift(el("p", isRefused(record) ? "bad" : "", message));
   if (response) {
     const own = Object.entries(response).filter(([name]) => name === "time" || !(name in record));
     parts.push(el("h3", "", "Response"), fieldList(Object.fromEntries(own)));

@@ -3,11 +3,13 @@ import os
 import time
 from functools import partial
 from typing import Callable
+from unittest import SkipTest
 
 from proxies import Proxy, Relays
 from rig import MIB, Rig, alternate, load, memory_bytes
 
-IDLE_CONNECTIONS = 4000
+BARE = ("HAProxy", "nginx")
+IDLE_CONNECTIONS = 2000
 DOWNLOAD_SIZE = 64 * MIB
 
 
@@ -40,14 +42,19 @@ def run(rig: Rig) -> None:
     relays = Relays(rig)
     (relays.origin.root / "large").write_bytes(os.urandom(DOWNLOAD_SIZE))
     proxies = {"postern": relays.postern(), "HAProxy": relays.haproxy(), "nginx": relays.nginx()}
+    try:
+        proxies["mitmproxy"] = relays.mitmproxy()
+    except SkipTest as reason:
+        print(f"mitmproxy is left out: it {reason}")
 
     def compare(measure: str, unit: str, at_most: float, take: Callable[[Proxy], float]) -> None:
         results = alternate({name: partial(take, proxy) for name, proxy in proxies.items()})
-        rig.compare(measure, results, unit, at_most)
+        rig.compare(measure, results, unit, at_most, BARE)
 
     # First and once, since a process keeps the memory that it has had.
     rig.compare("memory per idle connection",
-                {name: idle_kib(relays, proxy) for name, proxy in proxies.items()}, "KiB", 1.25)
+                {name: idle_kib(relays, proxy) for name, proxy in proxies.items()}, "KiB", 1.25,
+                BARE)
     compare("CPU per request", "µs", 1.2, lambda proxy: relays.cpu_us_per_request(proxy, "-c", 64))
     compare("CPU per new connection", "µs", 1.0,
             lambda proxy: relays.cpu_us_per_request(proxy, "-n", "-c", 16))

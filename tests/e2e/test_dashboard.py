@@ -33,7 +33,7 @@ def test_a_person_signs_in_watches_filters_and_learns_why(postern, origin):
         press(admin.token, keys.ENTER)
         shows("records", "/public/earlier")
         shows("secrets", "API_KEY")
-        shows("sandboxes", "$0.00 of $5.00 this day")
+        shows("sandboxes", "$0.00 of $5.00 today")
         shows("chain", "Log verified")
 
         admin.gateway.curl(origin.url + HOSTILE_PATH)

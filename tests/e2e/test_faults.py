@@ -233,10 +233,9 @@ def test_an_unruly_sandbox_leaves_its_neighbour_served(serve, postern, policy, o
         roles = gateway.roles("edge") + gateway.roles("egress")
         for _ in range(50):
             connect().sendall(b"GET http://api.example.test/ HTTP/1.1\r\nHost: api")
-        for head, part in [
-                (f"POST {deaf_url}/ HTTP/1.1\r\nHost: {deaf_url[7:]}\r\n"
-                 f"Content-Length: {1 << 30}\r\n\r\n".encode(), bytes(MIB)),
-                (b"", b"GET http://no.example.test/ HTTP/1.1\r\nHost: no.example.test\r\n\r\n" * 9999)]:
+        upload = f"POST {deaf_url}/ HTTP/1.1\r\nHost: {deaf_url[7:]}\r\nContent-Length: {1 << 30}"
+        refused = b"GET http://no.example.test/ HTTP/1.1\r\nHost: no.example.test\r\n\r\n"
+        for head, part in [(f"{upload}\r\n\r\n".encode(), bytes(MIB)), (b"", refused * 9999)]:
             client = connect()
             with pytest.raises(OSError):  # the gateway stops reading long before the end
                 client.sendall(head)

@@ -46,7 +46,8 @@ def test_env_gives_what_a_container_needs(serve, postern, origin):
     assert gateway.env["API_KEY"] not in ("", key)
     seen = json.loads(postern("env", "-c", gateway.file, "test", "--json", "--proxy-host", "gw",
                               "--ca-path", "/ca.pem").stdout)
-    assert seen["https_proxy"] == seen["HTTP_PROXY"] == f"http://test:p%40ss%20word@gw:{gateway.port}"
+    proxy = f"http://test:p%40ss%20word@gw:{gateway.port}"
+    assert seen["https_proxy"] == seen["HTTP_PROXY"] == proxy
     assert seen["NO_PROXY"] == seen["no_proxy"] == "localhost,127.0.0.1,::1,db"
     assert seen["SSL_CERT_FILE"] == seen["NODE_EXTRA_CA_CERTS"] == "/ca.pem"
     assert seen["API_KEY"] == gateway.env["API_KEY"]

@@ -1,0 +1,129 @@
+"""Whether cost stays flat as connections, rules, secrets and sandboxes grow."""
+import os
+import signal
+import threading
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
+
+from harness.admin import Admin
+from harness.gateway import Sandbox
+from harness.processes import wait_until
+from proxies import Proxy, Relays
+from rig import MIB, SECONDS, Rig, alternate, load, memory_bytes
+
+
+def widened(relays: Relays, rules: int, secrets: int) -> dict[str, Any]:
+    """The further secrets are bound to the same host, so each reply is searched for them all."""
+    policy = relays.policy()
+    policy["network"]["allow"] += [f"host-{number}.example.test" for number in range(rules - 1)]
+    for number in range(secrets - 1):
+        relays.rig.postern.secret(f"KEY_{number}")
+        policy["secrets"][f"KEY_{number}"] = {"hosts": [relays.origin.authority]}
+    return policy
+
+
+def flatness(relays: Relays) -> None:
+    def cost(policy: dict[str, Any], connections: int) -> float:
+        measured = relays.cpu_us_per_request(relays.postern(policy), "-c", connections)
+        relays.gateway.stop()
+        return measured
+
+    results = alternate({
+        "connections": partial(cost, widened(relays, 100, 3), 640),
+        "rules": partial(cost, widened(relays, 1000, 3), 64),
+        "secrets": partial(cost, widened(relays, 100, 30), 64),
+        "base": partial(cost, widened(relays, 100, 3), 64)})
+    for name in ("connections", "rules", "secrets"):
+        relays.rig.compare(f"CPU per request at ten times the {name}",
+                           {name: results[name], "base": results["base"]}, "µs", 1.25)
+
+
+def download(relays: Relays, proxy: Proxy) -> None:
+    with (relays.origin.root / "large").open("wb") as large:
+        os.truncate(large.fileno(), 1024 * MIB)
+    relays.measure(proxy, relays.request_file("/small"), "-r", 10)
+    peak, done = [memory_bytes(proxy.pid)], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.05):
+            peak.append(memory_bytes(proxy.pid))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    result = relays.measure(proxy, relays.request_file("/large"), "-r", 1, "-t", 120)
+    done.set()
+    watcher.join()
+    assert result["bytes"] == 1024 * MIB
+    relays.rig.report("memory added by a 1 GiB download", (max(peak) - peak[0]) / MIB, "MiB", 4)
+
+
+def reloads(relays: Relays, proxy: Proxy) -> None:
+    def keep_reloading() -> None:
+        for _ in range(40):
+            relays.gateway.process.send_signal(signal.SIGHUP)
+            time.sleep(SECONDS / 50)
+
+    result = load(*relays.arguments(proxy, relays.request_file("/small"), "-c", 64),
+                  when_warm=keep_reloading)
+    relays.rig.report(f"requests dropped of {result['requests']:.0f}, over "
+                      f"{relays.gateway.stderr.count('reloaded')} reloads", result["failures"],
+                      "requests", 0)
+
+
+def recovery(relays: Relays) -> None:
+    def is_served() -> bool:
+        try:
+            return relays.gateway.request(f"{relays.origin.url}/small").status == 200
+        except OSError:
+            return False
+
+    slowest = 0.0
+    for role in ("edge", "egress", "auditor", "resolver"):
+        victim, began = relays.gateway.roles(role)[-1], time.monotonic()
+        os.kill(victim, signal.SIGKILL)
+        wait_until(lambda: set(relays.gateway.roles(role)) - {victim} and is_served())
+        slowest = max(slowest, time.monotonic() - began)
+    relays.rig.report("slowest return of a killed role", slowest, "s", 1)
+
+
+def many_streams(relays: Relays, sandboxes: int = 10, each: int = 1000) -> None:
+    """Every stream is a download that has begun and that the origin feeds slowly."""
+    relays.postern(others={f"s{number}": relays.policy() for number in range(sandboxes)})
+
+    def begin(sandbox: Sandbox) -> Any:
+        connection = held.enter_context(closing(sandbox.connection(relays.origin.url)))
+        connection.request("GET", "/slow")
+        return connection
+
+    with ExitStack() as held:
+        connections = [begin(sandbox) for sandbox in relays.gateway.others.values()
+                       for _ in range(each)]
+        replies = [connection.getresponse() for connection in connections]
+        memory = memory_bytes(relays.gateway.process.pid)
+        broken = sum(reply.status != 200 or len(reply.read(1024)) != 1024 for reply in replies)
+    relays.rig.report(f"broken of {len(replies)} open streams", broken, "streams", 0)
+    relays.rig.report("memory with them all open", memory / MIB, "MiB")
+
+
+def idle_sandboxes(relays: Relays, count: int = 500) -> None:
+    relays.rig.postern("vault", "set", "API_KEY", input=relays.key)
+    admin = Admin(relays.rig.postern, {})
+    for number in range(count):
+        admin.put(f"task-{number}", relays.policy(), ttl="1h")
+    relays.rig.report(f"memory with {count} idle API sandboxes",
+                      memory_bytes(admin.gateway.process.pid) / MIB, "MiB", 100)
+
+
+def run(rig: Rig) -> None:
+    relays = Relays(rig)
+    flatness(relays)
+    proxy = relays.postern()
+    download(relays, proxy)
+    reloads(relays, proxy)
+    recovery(relays)
+    relays.gateway.stop()
+    many_streams(relays)
+    relays.gateway.stop()
+    idle_sandboxes(relays)
