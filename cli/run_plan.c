@@ -123,9 +123,10 @@ static bool check_passed_variables(const struct run_plan *plan, const struct str
 static struct strings policy_files(const struct run_plan *plan)
 {
     struct strings files = {0};
-    const char *const named[] = {plan->request.path, plan->request.ceiling, SYSTEM_CEILING};
+    const char *const named[] = {plan->request.path, plan->request.ceiling,
+                                 access(SYSTEM_CEILING, F_OK) == 0 ? SYSTEM_CEILING : NULL};
     for (size_t i = 0; i < COUNT(named); i++)
-        if (named[i] && (i < 2 || access(named[i], F_OK) == 0))
+        if (named[i])
             strings_add(&plan->call->arena, &files, named[i]);
     return files;
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "sandbox/trace.h"
 
 #define ARGUMENT_COUNT_LIMIT 256
@@ -108,17 +109,26 @@ static const char *interpreter_of(struct attempt *attempt)
     return arena_text(&attempt->arena, slice_make(start, strcspn(start, " \t\n")));
 }
 
+static bool is_repeat(struct exec_watch *watch, pid_t pid, const char *program,
+                      const struct strings *arguments)
+{
+    SCOPED(buf_free) struct buf key = {0};
+    buf_printf(&key, "%d %s", pid, path_name(program));
+    for (size_t i = 0; i < arguments->count; i++)
+        buf_printf(&key, " %zu:%s", strlen(arguments->items[i]), arguments->items[i]);
+    if (watch->last && strcmp(watch->last, buf_text(&key)) == 0)
+        return true;
+    text_free(&watch->last);
+    watch->last = memory_copy_text(buf_text(&key));
+    return false;
+}
+
 static void report(struct exec_watch *watch, struct attempt *attempt, const char *rule,
                    const char *program)
 {
     struct strings arguments = read_arguments(attempt);
-    SCOPED(buf_free) struct buf key = {0};
-    buf_printf(&key, "%d %s", attempt->pid, path_name(program));
-    orders_add_list(&key, &arguments);
-    if (slice_equal(buf_slice(&key), buf_slice(&watch->last)))
+    if (is_repeat(watch, attempt->pid, program, &arguments))
         return;
-    buf_clear(&watch->last);
-    buf_add(&watch->last, buf_slice(&key));
     /* Where a search of PATH was stopped says nothing of where the program is. */
     bool is_real = !path_is_within(program, DENIED_FOLDER) &&
                    (program != attempt->named || arguments.count == 0 ||

@@ -11,7 +11,7 @@ struct exec_watch {
     struct timer pause;
     const struct programs *programs;
     struct channel *channel;
-    struct buf last; /* the attempt last reported, which a search of PATH repeats */
+    char *last; /* the attempt last reported, which a search of PATH repeats */
     int64_t credit, credited_at;
 };
 

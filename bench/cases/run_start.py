@@ -29,5 +29,5 @@ def run(rig: Rig) -> None:
         "bubblewrap": timer(rig, [need("bwrap"), "--unshare-all", "--ro-bind", "/", "/", "--proc",
                                   "/proc", "--dev", "/dev", "true"])})
     for peer, bound in (("node", 2.0), ("bubblewrap", None)):
-        rig.compare(f"run -- true, beside {peer}", {name: times[name] for name in ("postern", peer)},
-                    "ms", at_most=bound)
+        pair = {name: times[name] for name in ("postern", peer)}
+        rig.compare(f"run -- true, beside {peer}", pair, "ms", at_most=bound)

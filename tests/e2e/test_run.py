@@ -204,8 +204,8 @@ def test_a_policy_in_a_writable_folder_is_not_reloaded(anyone, origin):
 def test_a_reload_cannot_add_a_secret_that_the_sandbox_sees(anyone):
     key, policy = anyone.file("work/key", "abcdefgh"), anyone.file("policy.yaml", "version: 1\n")
     anyone.start(WAIT, "-p", policy)
-    anyone.postern.write("policy.yaml",
-                         {"secrets": {"KEY": {"hosts": ["api.example.com"], "from": f"file:{key}"}}})
+    binding = {"hosts": ["api.example.com"], "from": f"file:{key}"}
+    anyone.postern.write("policy.yaml", {"secrets": {"KEY": binding}})
     refusal = wait_until(lambda: anyone.records("policy", verdict="deny"), "the refusal")
     assert str(key) in refusal[0]["message"]
 
