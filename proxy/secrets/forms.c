@@ -5,6 +5,8 @@
 
 /* Base64 cut from a very short value would match by chance. */
 #define BASE64_SHORTEST 6
+/* A last word that is this long is a secret by itself. */
+#define WORD_SHORTEST 16
 
 struct speller {
     struct arena *arena;
@@ -24,14 +26,15 @@ static const struct percent_style {
 
 static const struct json_style {
     const char *as_unicode;
-    bool escapes_slash, is_ascii, is_upper;
+    bool escapes_slash, is_ascii, is_upper, is_latin1;
 } json_styles[] = {
-    {"", false, false, false},       /* JavaScript */
-    {"", false, true, false},        /* Python */
-    {"", true, true, false},         /* PHP */
-    {"<>&", false, false, false},    /* Go */
-    {"<>&='", false, false, false},  /* Gson */
-    {"<>&'+\"`", false, true, true}, /* .NET */
+    {.as_unicode = ""},                                             /* JavaScript */
+    {.as_unicode = "", .is_ascii = true},                           /* Python */
+    {.as_unicode = "", .is_ascii = true, .is_latin1 = true},        /* Python, of a header */
+    {.as_unicode = "", .is_ascii = true, .escapes_slash = true},    /* PHP */
+    {.as_unicode = "<>&"},                                          /* Go */
+    {.as_unicode = "<>&='"},                                        /* Gson */
+    {.as_unicode = "<>&'+\"`", .is_ascii = true, .is_upper = true}, /* .NET */
 };
 
 static bool is_among(const char *set, char byte)
@@ -85,7 +88,7 @@ static void add_json(struct buf *out, struct slice value, const struct json_styl
     while (value.len) {
         char byte = value.ptr[0];
         uint32_t point = 0;
-        size_t size = utf8_decode(value, &point);
+        size_t size = style->is_latin1 ? 0 : utf8_decode(value, &point);
         if (size == 0) {
             size = 1;
             point = (uint8_t)byte;
@@ -142,7 +145,7 @@ static bool extends_previous(const struct forms *forms, size_t index)
     return slice_equal(slice_head(form, form.len - 1), forms->items[index - 1]);
 }
 
-void forms_add(struct arena *arena, struct forms *forms, struct slice value)
+static void add_spellings(struct arena *arena, struct forms *forms, struct slice value)
 {
     static const char *const kept_when_sent[] = {"", FORM_KEPT_IN_PATH};
     if (value.len < FORM_SHORTEST)
@@ -160,4 +163,14 @@ void forms_add(struct arena *arena, struct forms *forms, struct slice value)
         if (i == speller.first || !extends_previous(forms, i))
             keep_echoes(&speller, forms->items[i]);
     buf_free(&speller.text);
+}
+
+/* Origins trim a header, and take the scheme off a value that was stored as "Bearer TOKEN". */
+void forms_add(struct arena *arena, struct forms *forms, struct slice value)
+{
+    value = slice_trim(value);
+    add_spellings(arena, forms, value);
+    size_t space = slice_find_last_byte(value, ' ');
+    if (space != NOT_FOUND && value.len - space > WORD_SHORTEST)
+        add_spellings(arena, forms, slice_from(value, space + 1));
 }

@@ -2,17 +2,14 @@
 
 #include <stdlib.h>
 
-#include "base/list.h"
 #include "base/memory.h"
 #include "policy/match.h"
 
 #define VALUES_FOR_A_NAME 16
-#define MOST_VALUES 256
-#define MOST_HOSTS 1024
+#define MOST_MEMOS 256
 
 /* A value and its secret's name, or a host pattern and its port. */
 struct memo {
-    struct list node;
     char *name;
     struct secret *value;
     uint16_t port;
@@ -20,7 +17,7 @@ struct memo {
 
 /* Oldest first. */
 struct memos {
-    struct list list;
+    struct memo items[MOST_MEMOS];
     size_t count;
 };
 
@@ -28,36 +25,20 @@ struct history {
     struct memos values, hosts;
 };
 
-static struct memo *memo_of(struct list *node)
+static void forget(struct memos *memos, size_t index)
 {
-    return CONTAINER_OF(node, struct memo, node);
-}
-
-static void forget(struct memos *memos, struct list *node)
-{
-    struct memo *memo = memo_of(node);
-    list_remove(node);
-    memos->count--;
+    struct memo *memo = &memos->items[index];
     secret_free(&memo->value);
-    free(memo->name);
-    free(memo);
+    text_free(&memo->name);
+    memmove(memo, memo + 1, (--memos->count - index) * sizeof *memo);
 }
 
-static void shorten(struct memos *memos, size_t most)
+static struct memo *remember(struct memos *memos, const char *name)
 {
-    LIST_EACH (node, &memos->list)
-        if (memos->count > most)
-            forget(memos, node);
-}
-
-static struct memo *remember(struct memos *memos, const char *name, size_t most)
-{
-    shorten(memos, most - 1);
-    struct memo *memo = memory_new(1, sizeof *memo);
-    memo->name = memory_copy_text(name);
-    list_append(&memos->list, &memo->node);
-    memos->count++;
-    return memo;
+    if (memos->count == MOST_MEMOS)
+        forget(memos, 0);
+    memos->items[memos->count] = (struct memo){.name = memory_copy_text(name)};
+    return &memos->items[memos->count++];
 }
 
 struct history *history_new(void)
@@ -67,41 +48,39 @@ struct history *history_new(void)
 
 void history_free(struct history *history)
 {
-    shorten(&history->values, 0);
-    shorten(&history->hosts, 0);
+    while (history->values.count)
+        forget(&history->values, history->values.count - 1);
+    while (history->hosts.count)
+        forget(&history->hosts, history->hosts.count - 1);
     free(history);
 }
 
 void history_add_value(struct history *history, const char *name, struct secret **value)
 {
+    struct memos *values = &history->values;
     if (!*value)
         return;
-    struct list *oldest = NULL;
-    size_t count = 0;
-    LIST_EACH (node, &history->values.list) {
-        if (secret_matches(memo_of(node)->value, secret_reveal(*value)))
-            forget(&history->values, node);
-        else if (strcmp(memo_of(node)->name, name) == 0 && count++ == 0)
-            oldest = node;
-    }
-    if (oldest && count >= VALUES_FOR_A_NAME)
-        forget(&history->values, oldest);
-    remember(&history->values, name, MOST_VALUES)->value = *value;
+    for (size_t i = values->count, newer = 1; i-- > 0;)
+        if (secret_matches(values->items[i].value, secret_reveal(*value)) ||
+            (strcmp(values->items[i].name, name) == 0 && ++newer > VALUES_FOR_A_NAME))
+            forget(values, i);
+    remember(values, name)->value = *value;
     *value = NULL;
 }
 
 void history_add_forms(const struct history *history, struct arena *arena, struct forms *forms)
 {
-    LIST_EACH (node, &history->values.list)
-        forms_add(arena, forms, secret_reveal(memo_of(node)->value));
+    for (size_t i = 0; i < history->values.count; i++)
+        forms_add(arena, forms, secret_reveal(history->values.items[i].value));
 }
 
 static void add_host(struct history *history, const char *pattern, uint16_t port)
 {
-    LIST_EACH (node, &history->hosts.list)
-        if (memo_of(node)->port == port && strcmp(memo_of(node)->name, pattern) == 0)
-            forget(&history->hosts, node);
-    remember(&history->hosts, pattern, MOST_HOSTS)->port = port;
+    struct memos *hosts = &history->hosts;
+    for (size_t i = hosts->count; i-- > 0;)
+        if (hosts->items[i].port == port && strcmp(hosts->items[i].name, pattern) == 0)
+            forget(hosts, i);
+    remember(hosts, pattern)->port = port;
 }
 
 void history_add_hosts(struct history *history, const struct policy *policy)
@@ -120,8 +99,9 @@ void history_add_hosts(struct history *history, const struct policy *policy)
 
 bool history_has_host(const struct history *history, struct slice host, uint16_t port)
 {
-    LIST_EACH (node, &history->hosts.list)
-        if (memo_of(node)->port == port && host_matches(memo_of(node)->name, host))
+    const struct memos *hosts = &history->hosts;
+    for (size_t i = 0; i < hosts->count; i++)
+        if (hosts->items[i].port == port && host_matches(hosts->items[i].name, host))
             return true;
     return false;
 }

@@ -8,12 +8,21 @@
 /* Where the key is the user name, the password is a filler such as x-oauth-basic. */
 #define LONGEST_FILLER 15
 
-static const char *const usual_headers[] = {"authorization", "x-api-key", "api-key",
-                                            "x-goog-api-key", "private-token"};
+#define NAME(literal)                                                                              \
+    {                                                                                              \
+        literal, sizeof(literal) - 1                                                               \
+    }
+
+static const struct slice usual_headers[] = {
+    NAME("authorization"),  NAME("x-api-key"),     NAME("api-key"),
+    NAME("x-goog-api-key"), NAME("private-token"),
+};
 
 static char folded(char byte)
 {
-    return byte == '_' || byte == '.' || byte == ' ' ? '-' : ascii_lower(byte);
+    if (byte == '_' || byte == '.' || byte == ' ')
+        return '-';
+    return ascii_lower(byte);
 }
 
 /* CGI and PHP fold case and punctuation, and take name[] for name. */
@@ -40,7 +49,7 @@ bool slot_name_resembles(struct slice name, const struct strings *names)
 bool header_is_usual_slot(struct slice name)
 {
     for (size_t i = 0; i < COUNT(usual_headers); i++)
-        if (resembles(name, slice_of(usual_headers[i])))
+        if (resembles(name, usual_headers[i]))
             return true;
     return false;
 }
@@ -48,7 +57,7 @@ bool header_is_usual_slot(struct slice name)
 static bool header_belongs_to(struct slice name, const struct binding *binding)
 {
     for (size_t i = 0; i < COUNT(usual_headers); i++)
-        if (slice_is_nocase(name, usual_headers[i]))
+        if (slice_equal_nocase(name, usual_headers[i]))
             return true;
     for (size_t i = 0; i < binding->in_headers.count; i++)
         if (slice_is_nocase(name, binding->in_headers.items[i]))

@@ -77,7 +77,7 @@ def test_bedrock_is_signed_after_it_is_routed(serve, aws, origin):
     body = '{"messages": [], "inferenceConfig": {"maxTokens": 900}}'
     login = "{AWS_ACCESS_KEY_ID}:{AWS_SECRET_ACCESS_KEY}".format(**gateway.env)
     for base in (origin.url, "https://inference.postern.internal"):
-        printed = gateway.curl("--aws-sigv4", "aws:amz:eu-west-1:bedrock", "-u", login, "--json", body,
-                               base + "/model/big/converse")
+        printed = gateway.curl("--aws-sigv4", "aws:amz:eu-west-1:bedrock", "-u", login,
+                               "--json", body, base + "/model/big/converse")
         assert printed.stdout == "{}" and aws.scopes[-1].endswith("/eu-west-1/bedrock/aws4_request")
         assert "small-v1" in origin.requests[-1].path and b"900" not in origin.requests[-1].body

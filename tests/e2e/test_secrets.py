@@ -70,8 +70,9 @@ def test_cookies_ranges_and_encodings(postern, serve, origins, is_lenient):
     answer = serve(bound(origin, add="bearer", **leave)).request(
         origin.url, headers={"Cookie": "a=b", "Range": "bytes=0-3", "Accept-Encoding": "br"})
     headers = origin.requests[-1].headers
-    assert (headers["Authorization"], headers["Accept-Encoding"]) == (f"Bearer {secret}", "identity")
-    assert ["Cookie" in headers, "Range" in headers, "Set-Cookie" in answer.headers] == [is_lenient] * 3
+    assert headers["Authorization"] == f"Bearer {secret}"
+    assert headers["Accept-Encoding"] == "identity"
+    assert {"Cookie" in headers, "Range" in headers, "Set-Cookie" in answer.headers} == {is_lenient}
 
 
 def test_a_secret_dripped_a_byte_at_a_time_is_scrubbed(postern, serve, origins):

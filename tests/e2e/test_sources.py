@@ -58,7 +58,8 @@ def test_a_failing_command_is_explained(postern, error_from, command, words):
 
 def test_a_command_that_the_sandbox_could_change_never_runs(postern, error_from, value_from):
     text = f"#!/bin/sh\ntouch {postern.folder}/ran; echo a-fit-value"
-    inside, outside = postern.write("work/get.sh", text, 0o700), postern.write("get.sh", text, 0o700)
+    inside = postern.write("work/get.sh", text, 0o700)
+    outside = postern.write("get.sh", text, 0o700)
     (postern.folder / "into").symlink_to(inside)
     (postern.work / "out").symlink_to(outside)
     postern.write("by-inside.sh", f"#!{inside}\n", 0o700)
@@ -105,7 +106,8 @@ def test_sandboxes_share_one_client_credentials_token(postern, serve, service, o
 
 def test_the_last_token_serves_until_it_expires(postern, serve, service, origin):
     issuer = OAuth(postern.secret)
-    gateway = serve(bound(origin, {**oauth_source(postern, service(issuer), issuer), "refresh": "1s"}))
+    source = oauth_source(postern, service(issuer), issuer)
+    gateway = serve(bound(origin, {**source, "refresh": "1s"}))
     issuer.is_down = True
     wait_until(lambda: "answered 503" in gateway.stderr, "a failed renewal")
     assert sent(gateway, origin) == issuer.issued[-1]
@@ -118,7 +120,8 @@ def test_the_last_token_serves_until_it_expires(postern, serve, service, origin)
 def test_a_slow_source_is_confined_and_stalls_no_traffic(postern, serve, service, origin):
     need_root()
     issuer, release = OAuth(postern.secret), threading.Event()
-    gateway = serve(bound(origin, {**oauth_source(postern, service(issuer), issuer), "refresh": "1s"}))
+    source = oauth_source(postern, service(issuer), issuer)
+    gateway = serve(bound(origin, {**source, "refresh": "1s"}))
     has_asked = threading.Event()
     issuer.before_answer = lambda: (has_asked.set(), release.wait(60))
     assert has_asked.wait(30)
@@ -157,12 +160,14 @@ def test_a_rotated_refresh_token_survives_a_crash(postern, serve, service, origi
 def test_stopping_waits_for_a_refresh_under_way(postern, serve, service, origin, value_from):
     issuer, has_asked, release = OAuth(postern.secret), threading.Event(), threading.Event()
     url = service(issuer)
-    gateway = serve(bound(origin, {**oauth_source(postern, url, issuer, True), "refresh": "1s"}))
+    source = oauth_source(postern, url, issuer, True)
+    gateway = serve(bound(origin, {**source, "refresh": "1s"}))
     issuer.before_answer = lambda: (has_asked.set(), release.wait(60))
     assert has_asked.wait(30)
     threading.Timer(0.5, release.set).start()
     gateway.stop()
-    assert value_from(oauth_source(postern, url, issuer, True, scopes=["read"])) == issuer.issued[-1]
+    narrower = oauth_source(postern, url, issuer, True, scopes=["read"])
+    assert value_from(narrower) == issuer.issued[-1]
 
 
 def test_a_source_over_tls_is_verified(postern, origins, authority, value_from, error_from):
@@ -179,8 +184,8 @@ def answer_with_loopback(server):
         query, sender = server.recvfrom(512)
         is_a = query.endswith(b"\0\1\0\1")
         record = bytes.fromhex("c00c 0001 0001 0000003c 0004 7f000001") * is_a
-        server.sendto(query[:2] + bytes([0x81, 0x80, 0, 1, 0, is_a, 0, 0, 0, 0]) + query[12:] + record,
-                      sender)
+        head = query[:2] + bytes([0x81, 0x80, 0, 1, 0, is_a, 0, 0, 0, 0])
+        server.sendto(head + query[12:] + record, sender)
 
 
 def test_the_confined_fetch_can_look_a_name_up(postern, serve, origins, origin, authority):
@@ -194,8 +199,8 @@ def test_the_confined_fetch_can_look_a_name_up(postern, serve, origins, origin, 
         server.bind((address, 53))
         threading.Thread(target=answer_with_loopback, args=[server], daemon=True).start()
         gateway = serve(bound(origin, source), prefix=[
-            need("unshare"), "--mount", "sh", "-c", 'mount --bind "$0" /etc/resolv.conf && exec "$@"',
-            settings])
+            need("unshare"), "--mount", "sh", "-c",
+            'mount --bind "$0" /etc/resolv.conf && exec "$@"', settings])
     assert [sent(gateway, origin)] == issuer.issued
 
 
@@ -211,8 +216,9 @@ def test_github_app_tokens_are_narrowed(postern, service, value_from, error_from
     github = GitHub(postern.secret)
     postern.secrets.append(github.pem.splitlines()[3])
     postern("vault", "set", "APP_KEY", input=github.pem)
-    app = {"url": service(github), "app_id": 7, "installation_id": 42, "private_key": "vault:APP_KEY",
-           "repositories": ["site"], "permissions": {"contents": "read"}}
+    app = {"url": service(github), "app_id": 7, "installation_id": 42,
+           "private_key": "vault:APP_KEY", "repositories": ["site"],
+           "permissions": {"contents": "read"}}
     assert github.issued[value_from({"github_app": app})] == {
         "repositories": ["site"], "permissions": {"contents": "read"}}
     assert "not granted" in error_from({"github_app": {**app, "permissions": {"members": "write"}}})
@@ -222,7 +228,8 @@ def test_github_app_tokens_are_narrowed(postern, service, value_from, error_from
 
 
 def test_aws_secrets_manager(postern, service, value_from, error_from):
-    aws = Aws(*map(postern.secret, ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]))
+    aws = Aws(postern.secret("AWS_ACCESS_KEY_ID"), postern.secret("AWS_SECRET_ACCESS_KEY"),
+              postern.secret("AWS_SESSION_TOKEN"))
     plain, field, url = postern.secret(), postern.secret(), service(aws)
     arn = "arn:aws:secretsmanager:eu-north-1:123456789012:secret:app"
     aws.secrets = {"plain": plain, arn: json.dumps({"key": field})}

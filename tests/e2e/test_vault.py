@@ -19,13 +19,13 @@ from harness.secrets import await_sent, bound, fetch_script, sent
 FIXTURE = ROOT / "tests" / "fixtures" / "vault-1"
 
 
-def names(postern, **options):
-    return [each["name"] for each in json.loads(postern("vault", "list", "--json", **options).stdout)]
+def names(postern):
+    return [each["name"] for each in json.loads(postern("vault", "list", "--json").stdout)]
 
 
-def store(postern, name, **options):
+def store(postern, name):
     value = postern.secret()
-    postern("vault", "set", name, input=value + "\n", **options)
+    postern("vault", "set", name, input=value + "\n")
     return value
 
 

@@ -18,7 +18,8 @@ class Vault:
         self.process = postern.processes.start(
             [conda_install("vault") / "bin" / "vault", "server", "-dev", "-dev-no-store-token",
              f"-dev-listen-address=127.0.0.1:{self.port}"], log=log,
-            env={"PATH": SYSTEM_PATH, "HOME": str(postern.home), "VAULT_DEV_ROOT_TOKEN_ID": self.token})
+            env={"PATH": SYSTEM_PATH, "HOME": str(postern.home),
+                 "VAULT_DEV_ROOT_TOKEN_ID": self.token})
         wait_until(lambda: "Root Token" in log.read_text(), "Vault to start", 120)
 
     def ask(self, method, path, **body):
@@ -42,7 +43,8 @@ def vault(postern):
 def test_a_key_is_supplied_rotated_and_lost(postern, serve, origin, vault):
     first, second = postern.secret(), postern.secret()
     vault.write("secret/data/agents/one", data={"key": first})
-    source = {"url": vault.url, "path": "secret/agents/one", "field": "key", "token": "env:VAULT_TOKEN"}
+    source = {"url": vault.url, "path": "secret/agents/one", "field": "key",
+              "token": "env:VAULT_TOKEN"}
     gateway = serve(bound(origin, {"hashicorp": source, "refresh": "1s"}))
     assert sent(gateway, origin) == first
     vault.write("secret/data/agents/one", data={"key": second})
@@ -58,7 +60,8 @@ def test_approle_reads_under_a_nested_mount_and_logs_out(postern, origin, vault)
     secret = postern.secret()
     vault.write("sys/mounts/team/kv", type="kv", options={"version": "2"})
     vault.write("team/kv/data/app", data={"key": secret})
-    vault.write("sys/policies/acl/reader", policy='path "team/kv/data/app" {capabilities = ["read"]}')
+    vault.write("sys/policies/acl/reader",
+                policy='path "team/kv/data/app" {capabilities = ["read"]}')
     vault.write("sys/auth/approle", type="approle")
     vault.write("auth/approle/role/agent", token_policies=["reader"])
     role_id = vault.ask("GET", "auth/approle/role/agent/role-id")["data"]["role_id"]

@@ -65,6 +65,7 @@ Test(scrub, knows_how_libraries_spell_a_value)
         "p%252Fw%252B%2522x%2522%2520%253C%25C3%25A9%253E%253DZq9",
         "p/w+\\\"x\\\" <é>=Zq9",
         "p/w+\\\"x\\\" <\\u00e9>=Zq9",
+        "p/w+\\\"x\\\" <\\u00c3\\u00a9>=Zq9",
         "p\\/w+\\\"x\\\" <\\u00e9>=Zq9",
         "p/w+\\\"x\\\" \\u003cé\\u003e=Zq9",
         "p/w\\u002B\\u0022x\\u0022 \\u003C\\u00E9\\u003E=Zq9",
@@ -72,6 +73,14 @@ Test(scrub, knows_how_libraries_spell_a_value)
     rig_set(&rig, "B", spellings[0]);
     for (size_t i = 0; i < COUNT(spellings); i++)
         cr_expect_eq(stars_in(whole(spellings[i])), strlen(spellings[i]), "%s", spellings[i]);
+}
+
+Test(scrub, finds_what_an_origin_takes_out_of_a_header)
+{
+    rig_set(&rig, "B", "padded-value ");
+    rig_set(&rig, "C", "Bearer 0123456789abcdef");
+    cr_expect_str_eq(whole("[padded-value]"), "[************]");
+    cr_expect_str_eq(whole("token=0123456789abcdef"), "token=****************");
 }
 
 static const char *encoded(void (*encode)(struct buf *, struct slice), size_t lead,
