@@ -107,8 +107,24 @@ static void add_refusal(struct buf *record, const struct refusal *refusal)
     record_text(record, KEY_MESSAGE, slice_of(refusal->message));
 }
 
+/* A connection straight to an address that the policy does not allow, which the kernel diverted. */
+static bool is_stopped_packet(const struct exchange *exchange)
+{
+    const struct endpoint *meant = &exchange->client.destination;
+    enum reason reason = exchange->refusal->reason;
+    return exchange->is_tunnel && meant->port == exchange->request.port &&
+           slice_equal(address_text(&meant->address), exchange->request.host) &&
+           (reason == REASON_HOST_NOT_ALLOWED || reason == REASON_DENIED_BY_RULE ||
+            reason == REASON_DENIED_BY_CEILING);
+}
+
 void records_refused(const struct exchange *exchange)
 {
+    if (is_stopped_packet(exchange)) {
+        records_packet(&(struct link_packet){.protocol = IPPROTO_TCP,
+                                             .destination = exchange->client.destination});
+        return;
+    }
     struct buf *record = begin_request(exchange, SLICE("deny"));
     add_refusal(record, exchange->refusal);
     record_number(record, KEY_STATUS, exchange->refusal->status);

@@ -1,11 +1,7 @@
 """HTTP/2 towards origins, with real gRPC and nghttp2 peers and a scripted origin."""
 import queue
 import re
-import shutil
-import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 
@@ -15,7 +11,7 @@ from harness.needs import need, need_module
 from harness.origin import Reply, echo
 from harness.pki import HOSTS
 from harness.processes import wait_until
-from harness.tunnels import TcpServer, open_tls, open_tunnel, read_head
+from harness.tunnels import forwarder, open_tls, open_tunnel, read_head
 
 INTERNAL_ERROR, REFUSED_STREAM, CANCEL = 2, 7, 8
 
@@ -81,21 +77,6 @@ def test_a_stalled_stream_is_bounded_and_holds_up_no_other(serve, h2_origins):
     assert wait_until(lambda: origin.resets) == [CANCEL]
 
 
-def forwarder(gateway, authority):
-    """For clients that know no proxy: a port that leads into a tunnel."""
-    def copy(source, sink):
-        with suppress(OSError), source.makefile("rb", 0) as reader:
-            shutil.copyfileobj(reader, sink.makefile("wb", 0))
-            sink.shutdown(socket.SHUT_WR)
-
-    def forward(client):
-        with open_tunnel(gateway, authority) as tunnel:
-            threading.Thread(target=copy, args=(client, tunnel), daemon=True).start()
-            copy(tunnel, client)
-
-    return TcpServer(forward)
-
-
 def test_nghttp_and_h2load_reach_nginx_across_its_goaways(serve, nginx, postern):
     secret = postern.secret("KEY")
     origin = nginx(http2=True, server="keepalive_requests 150; location / {"
@@ -106,7 +87,7 @@ def test_nghttp_and_h2load_reach_nginx_across_its_goaways(serve, nginx, postern)
     options = ["-H", f"authorization: Bearer {gateway.env['KEY']}", "-H",
                f":authority: {authority}"]
     (postern.work / "body").write_bytes(bytes(1024))
-    with forwarder(gateway, authority) as entry:
+    with forwarder(lambda: open_tunnel(gateway, authority)) as entry:
         url = f"https://127.0.0.1:{entry.port}/"
         assert gateway.client([need("nghttp"), *options, url]).stdout == (
             "HTTP/2.0 Bearer " + "*" * len(secret))

@@ -66,3 +66,21 @@ class TcpServer:
     def _serve(self, connection: socket.socket) -> None:
         with suppress(OSError), connection:
             self.serve(connection)
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(1 << 18):
+            sink.sendall(data)
+        sink.shutdown(socket.SHUT_WR)
+
+
+def forwarder(connect: Callable[[], socket.socket]) -> TcpServer:
+    """For clients that know no proxy: a port that leads to wherever `connect` does."""
+    def forward(client: socket.socket) -> None:
+        with connect() as onward:
+            threading.Thread(target=_copy, args=(client, onward), daemon=True).start()
+            _copy(onward, client)
+
+    return TcpServer(forward)
