@@ -91,6 +91,7 @@ static void on_recorded(struct audit_wait *wait, bool is_written)
 static bool judge_addresses(struct exchange *exchange, struct objection *objection)
 {
     const struct answer *answer = &exchange->attempt.addresses;
+    objection->rule = NULL;
     for (size_t i = 0; i < size_max(answer->count, 1); i++) {
         const struct address *address = answer->count ? &answer->addresses[i] : NULL;
         if (judge_address(exchange, address, objection))

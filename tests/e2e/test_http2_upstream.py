@@ -130,7 +130,8 @@ def test_grpc_in_all_four_kinds_of_call(serve, authority, postern):
     kinds = ["unary_unary", "unary_stream", "stream_unary", "stream_stream"]
     handlers = {kind: getattr(grpc, f"{kind}_rpc_method_handler")(
         getattr(Service(grpc, secret), kind)) for kind in kinds}
-    server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler("S", handlers)])
+    server = grpc.server(ThreadPoolExecutor(2),
+                         [grpc.method_handlers_generic_handler("S", handlers)])
     port = server.add_secure_port("127.0.0.1:0", grpc.ssl_server_credentials(
         [(identity.key.read_bytes(), identity.cert.read_bytes())]))
     server.start()

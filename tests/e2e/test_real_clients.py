@@ -29,7 +29,8 @@ def test_curl_and_python(guarded, postern):
     assert (postern.work / "file").read_bytes() == data
     script = ("import os, sys, urllib.request as u; key = 'Bearer ' + os.environ['KEY'];"
               "print(len(u.urlopen(u.Request(sys.argv[1], None, {'Authorization': key})).read()))")
-    assert gateway.client([sys.executable, "-c", script, origin.url + "/file"]).stdout == "5000000\n"
+    result = gateway.client([sys.executable, "-c", script, origin.url + "/file"])
+    assert result.stdout == "5000000\n"
 
 
 def test_npm_installs_from_a_private_registry(guarded, postern):
