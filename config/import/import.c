@@ -5,6 +5,8 @@
 #include "config/validate.h"
 #include "config/values.h"
 
+#define WORKSPACE "/workspace" /* where the project was mounted */
+
 static struct origin origin_at(const struct importer *importer, const struct node *at)
 {
     return (struct origin){importer->file, at ? at->line : 0, at ? at->column : 0};
@@ -107,9 +109,9 @@ struct node *import_section(struct importer *importer, const char *section, cons
 /* The source meant its image's own. The host's would give the sandbox far more. */
 static bool is_system_path(const char *path)
 {
-    static const char *const folders[] = {"/usr",   "/etc",  "/bin",  "/sbin", "/lib",
-                                          "/lib64", "/proc", "/sys",  "/dev",  "/tmp",
-                                          "/var",   "/run",  "/root", "/home"};
+    static const char *const folders[] = {"/usr",  "/etc",  "/bin", "/sbin",   "/lib", "/lib64",
+                                          "/proc", "/sys",  "/dev", "/tmp",    "/var", "/run",
+                                          "/root", "/home", "/app", "/sandbox"};
     for (size_t i = 0; i < COUNT(folders); i++)
         if (path_is_within(path, folders[i]))
             return true;
@@ -128,8 +130,13 @@ void import_paths(struct importer *importer, const struct node *map, const char 
             buf_printf(&left_out, "%s%s", buf_len(&left_out) ? ", " : "", path->text);
             continue;
         }
-        node_append(&importer->arena, import_section(importer, "filesystem", key, NODE_LIST), path);
-        if (!is_deny)
+        struct node *kept = node_copy(&importer->arena, path);
+        node_append(&importer->arena, import_section(importer, "filesystem", key, NODE_LIST), kept);
+        if (path_is_within(path->text, WORKSPACE)) {
+            kept->text = arena_format(&importer->arena, ".%s", path->text + strlen(WORKSPACE));
+            import_remark(importer, paths, "in `%s`, " WORKSPACE " becomes the working directory",
+                          field);
+        } else if (!is_deny)
             import_remark(importer, paths,
                           "`%s` named paths of an image, and filesystem.%s names "
                           "the host's; check them",
@@ -137,7 +144,7 @@ void import_paths(struct importer *importer, const struct node *map, const char 
     }
     if (buf_len(&left_out))
         import_remark(importer, paths,
-                      "of `%s`, these are left out, since `run` brings its own "
+                      "of `%s`, these are left out, since `run` brings its own working and "
                       "system folders: %s",
                       field, buf_text(&left_out));
 }
