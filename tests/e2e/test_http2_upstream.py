@@ -50,6 +50,22 @@ def test_only_a_stream_that_was_refused_is_sent_again(serve, h2_origins, code, s
     assert [request.body for request in origin.requests] == [b"order"] * times
 
 
+def test_a_connection_that_breaks_fails_its_request_and_is_replaced(serve, h2_origins):
+    origin = h2_origins(lambda request: None if request.path == "/crash" else echo(request))
+    gateway = serve({"network": {"allow": allow(origin)}})
+    assert [gateway.request(origin.url + path).status for path in ("/", "/crash", "/")] == [
+        200, 502, 200]
+    assert (len(origin.requests), len(origin.connections)) == (3, 2)
+
+
+def test_a_head_over_the_limit_fails_only_its_stream(serve, h2_origins):
+    origin = h2_origins(lambda request: Reply(headers={
+        f"x-{index}": "a" for index in range(int(request.path[1:]))}))
+    gateway = serve({"network": {"allow": allow(origin)}})
+    assert gateway.request(origin.url + "/2000").reason == "upstream_unreadable"
+    assert gateway.request(origin.url + "/20").status == 200 and len(origin.connections) == 1
+
+
 def test_request_trailers_are_passed_on(serve, h2_origins):
     origin = h2_origins()
     with open_tls(serve({"network": {"allow": allow(origin)}}), origin.authority) as client:

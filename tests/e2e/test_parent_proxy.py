@@ -1,5 +1,7 @@
 """Going out through a parent proxy: Squid."""
 import os
+import select
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import pytest
 
 from harness.gateway import allow
 from harness.needs import need
+from harness.origin import Reply
 from harness.pki import HOSTS
 from harness.postern import NOBODY
 from harness.processes import free_port, wait_until
@@ -101,20 +104,27 @@ def test_by_name_and_without_the_login(serve, squid, origins):
         assert answer.status == 502 and "proxy_auth" in answer.json()["error"]["message"]
 
 
-def test_a_parent_that_speaks_tls(serve, authority):
-    """Debian's Squid is built without it. This parent plays the origin too."""
-    context, heads = authority.issue().context(), []
+def test_a_parent_that_speaks_tls(serve, authority, origins):
+    """Debian's Squid is built without it, so a script plays this one."""
+    context, data = authority.issue().context(), os.urandom(1_000_000)
 
     def play(connection):
         with context.wrap_socket(connection, server_side=True) as tls:
-            heads.append(read_head(tls))
-            tls.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            heads.append(read_head(tls))
-            tls.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+            port = int(read_head(tls).split()[1].rpartition(b":")[2])
+            with socket.create_connection(("127.0.0.1", port)) as onward:
+                tls.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                while True:
+                    source = select.select([tls, onward], [], [])[0][0]
+                    if not (piece := source.recv(1 << 16)):
+                        return
+                    (onward if source is tls else tls).sendall(piece)
 
+    secure, plain = (origins(lambda request: Reply(request.body), tls=tls) for tls in (True, False))
+    misnamed = origins(identity=authority.issue(HOSTS[1]))  # the parent's name will not do
     with TcpServer(play, HOSTS[1]) as parent:
-        where = f"{HOSTS[0]}:{free_port()}"
-        gateway = serve({"network": {"allow": [{"host": where, "addresses": ["127.0.0.1"]}]}},
+        gateway = serve({"network": {"allow": allow(secure, plain, misnamed)}},
                         upstream={"proxy": f"https://{parent.authority}"})
-        assert gateway.request(f"http://{where}/").body == b"ok"
-    assert [head.split()[0] for head in heads] == [b"CONNECT", b"GET"]
+        for origin in (secure, plain):
+            assert gateway.request(origin.url, "POST", data).body == data
+        assert gateway.request(misnamed.url).reason == "upstream_untrusted"
+    assert parent.accepted == 3
