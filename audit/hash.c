@@ -14,7 +14,7 @@ struct hash hash_of(struct slice bytes)
     if (!SHA256_Init(&context) || !SHA256_Update(&context, bytes.ptr, bytes.len) ||
         !SHA256_Final(raw, &context))
         die("cannot compute a hash");
-    struct hash hash;
+    struct hash hash = {0};
     for (size_t i = 0; i < sizeof raw; i++) {
         hash.hex[2 * i] = "0123456789abcdef"[raw[i] >> 4];
         hash.hex[2 * i + 1] = "0123456789abcdef"[raw[i] & 15];

@@ -52,7 +52,8 @@ static bool read_pem(const char *path, const struct key_form *form, uint8_t *byt
         return false;
     struct slice rest = buf_slice(&text), body;
     rest = slice_from(rest, slice_find(rest, slice_of(begin)));
-    bool has_body = slice_next(&rest, '\n', &body) && slice_next(&rest, '\n', &body);
+    rest = slice_from(rest, slice_find_byte(rest, '\n'));
+    bool has_body = slice_skip(&rest, "\n") && slice_next(&rest, '\n', &body);
     if (!has_body || !base64_decode(&der, slice_head(body, slice_find_byte(body, '\r'))) ||
         buf_len(&der) != form->prefix.len + KEY_SIZE ||
         !slice_equal(slice_head(buf_slice(&der), form->prefix.len), form->prefix))

@@ -33,7 +33,8 @@ struct pass {
     struct chain_check check;
     struct reader reader;
     bool is_running;
-    struct buf headless;
+    struct headless *headless;
+    size_t headless_count;
     /* From signed `prune` records: removals by chain and last record, and each chain's furthest. */
     struct table removed, furthest;
     int64_t horizon_ms;
@@ -76,7 +77,6 @@ static void pass_free(struct pass *pass)
     reader_close(&pass->reader);
     chain_check_free(&pass->check);
     listing_free(&pass->listing);
-    buf_free(&pass->headless);
     table_free(&pass->removed);
     table_free(&pass->furthest);
     arena_free(&pass->arena);
@@ -158,10 +158,12 @@ static void report_chain(struct pass *pass)
         add_problem(pass, &check->warning, false);
     pass->report.unsigned_records += chain_check_unsigned(check);
     accept_removals(pass);
-    struct headless headless = {&pass->listing.files[pass->chain_first], check->first_prev,
-                                check->records > 0};
-    if (check->first_seq > 1)
-        wire_add_raw(&pass->headless, &headless, sizeof headless);
+    if (check->first_seq == 1)
+        return;
+    pass->headless =
+        arena_extend(&pass->arena, pass->headless, pass->headless_count, sizeof *pass->headless);
+    pass->headless[pass->headless_count++] = (struct headless){
+        &pass->listing.files[pass->chain_first], check->first_prev, check->records > 0};
 }
 
 /* Whether its writer has moved on to a file that is newer than the listing. */
@@ -241,9 +243,8 @@ static void read_lines(struct verifier *verifier)
 
 static void check_beginnings(struct pass *pass)
 {
-    for (struct wire wire = {.rest = buf_slice(&pass->headless)}; wire.rest.len;) {
-        struct headless chain;
-        wire_raw(&wire, &chain, sizeof chain);
+    for (size_t i = 0; i < pass->headless_count; i++) {
+        struct headless chain = pass->headless[i];
         uint64_t last_gone = chain.file->first_seq - 1;
         const struct removal *removal =
             table_get(&pass->removed, removal_key(pass, chain.file->chain, last_gone));

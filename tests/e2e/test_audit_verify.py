@@ -132,7 +132,8 @@ ANCHORS = {
     "whole log": lambda postern: postern("audit", "show", "--json").stdout,
     "ocsf": lambda postern: postern("audit", "export", "--format", "ocsf").stdout,
     "respelled checkpoints": lambda postern: "".join(
-        json.dumps(record, sort_keys=True) + "\r\n" for record in postern.records("checkpoint")[::-1]),
+        json.dumps(record, sort_keys=True) + "\r\n"
+        for record in postern.records("checkpoint")[::-1]),
 }
 
 

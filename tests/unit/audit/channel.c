@@ -110,7 +110,7 @@ Test(audit_channel, every_key_and_event_has_a_name_of_its_own)
 Test(audit_channel, any_text_and_amount_reads_back_under_the_channels_name)
 {
     static const char *const pieces[] = {"a",    "\"",     "\\",     "\n",         "\x1b",
-                                         "\x7f", "\u00e9", "\u202e", "\U0001f511", "\",\"seq\":1"};
+                                         "\x7f", "\u00e9", "\u2028", "\U0001f511", "\",\"seq\":1"};
     struct dice dice = {1};
     for (int round = 0; round < 300; round++) {
         SCOPED(buf_free) struct buf text = {0};
