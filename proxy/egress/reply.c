@@ -57,7 +57,8 @@ static bool emit_frames(struct exchange *exchange, struct slice data)
     buf_clear(&frames);
     if (!websocket_scrub(exchange->download.websocket, &exchange->download.scrubber, data, &frames))
         return fail_unreadable(exchange, "sent a WebSocket frame that cannot be scrubbed");
-    emit(exchange, buf_slice(&frames));
+    if (buf_data(&frames))
+        emit(exchange, buf_slice(&frames));
     return true;
 }
 
