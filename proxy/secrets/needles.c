@@ -32,13 +32,18 @@ struct tier {
     size_t gram_count;
 };
 
-/* It lies at the start of `memory`, with its keys and the needles' bytes. */
+/* What lies in secret memory. Without the keys, the hashes in the tiers say nothing. */
+struct hidden {
+    uint32_t keys[SIEVE_MOST_WORDS];
+    char bytes[];
+};
+
 struct needles {
     struct secret *memory;
+    struct hidden *hidden;
     struct tier tiers[TIER_COUNT];
     size_t reach;
     bool may_be_inside[256];
-    char bytes[];
 };
 
 static struct tier *tier_for(struct needles *needles, size_t length)
@@ -61,9 +66,6 @@ static void tier_allocate(struct tier *tier)
         tier->sieve.shift--;
     tier->sieve.filter = memory_new(tier_size(tier), sizeof *tier->sieve.filter);
     tier->anchors = memory_new(tier_size(tier), sizeof *tier->anchors);
-    random_fill(tier->sieve.keys, sizeof tier->sieve.keys);
-    for (size_t i = 0; i < SIEVE_MOST_WORDS; i++)
-        tier->sieve.keys[i] |= 1;
 }
 
 static void index_needle(struct needles *needles, size_t start, size_t length)
@@ -71,7 +73,7 @@ static void index_needle(struct needles *needles, size_t start, size_t length)
     struct tier *tier = tier_for(needles, length);
     for (size_t i = 0; i < tier->sieve.stride; i++) {
         size_t offset = length - tier->sieve.gram - i;
-        uint32_t hash = sieve_hash(&tier->sieve, needles->bytes + start + offset);
+        uint32_t hash = sieve_hash(&tier->sieve, needles->hidden->bytes + start + offset);
         size_t place = hash >> tier->sieve.shift;
         while (tier->anchors[place].length)
             place = (place + 1) & (tier_size(tier) - 1);
@@ -94,7 +96,7 @@ static void choose_alphabet(struct needles *needles, size_t total)
         needles->may_be_inside[byte] = is_token_byte(byte);
     bool is_enough = true;
     for (size_t i = 0; i < total; i++)
-        is_enough = is_enough && needles->may_be_inside[(uint8_t)needles->bytes[i]];
+        is_enough = is_enough && needles->may_be_inside[(uint8_t)needles->hidden->bytes[i]];
     for (size_t byte = ' '; !is_enough && byte < COUNT(needles->may_be_inside); byte++)
         needles->may_be_inside[byte] = true;
 }
@@ -106,12 +108,16 @@ static struct needles *allocate(const struct forms *forms)
         total += forms->items[i].len;
     if (total > UINT32_MAX)
         memory_exhausted();
-    struct secret *memory = secret_new_blank(sizeof(struct needles) + total);
-    struct needles *needles = (void *)secret_bytes(memory);
-    needles->memory = memory;
+    struct needles *needles = memory_new(1, sizeof *needles);
+    needles->memory = secret_new_blank(sizeof(struct hidden) + total);
+    needles->hidden = (void *)secret_bytes(needles->memory);
+    uint32_t *keys = needles->hidden->keys;
+    random_fill(keys, sizeof needles->hidden->keys);
+    for (size_t i = 0; i < SIEVE_MOST_WORDS; i++)
+        keys[i] |= 1;
     for (size_t i = 0; i < TIER_COUNT; i++)
         needles->tiers[i].sieve =
-            (struct sieve){.gram = shapes[i].gram, .stride = shapes[i].stride};
+            (struct sieve){.keys = keys, .gram = shapes[i].gram, .stride = shapes[i].stride};
     for (size_t i = 0; i < forms->count; i++) {
         struct tier *tier = tier_for(needles, forms->items[i].len);
         tier->gram_count += tier->sieve.stride;
@@ -128,7 +134,7 @@ struct needles *needles_new(const struct forms *forms)
     size_t total = 0;
     for (size_t i = 0; i < forms->count; i++) {
         struct slice form = forms->items[i];
-        memcpy(needles->bytes + total, form.ptr, form.len);
+        memcpy(needles->hidden->bytes + total, form.ptr, form.len);
         index_needle(needles, total, form.len);
         total += form.len;
         needles->reach = size_max(needles->reach, (form.len / REACH_STEP + 1) * REACH_STEP);
@@ -145,8 +151,8 @@ void needles_free(struct needles **needles)
         free((*needles)->tiers[i].sieve.filter);
         free((*needles)->tiers[i].anchors);
     }
-    struct secret *memory = (*needles)->memory;
-    secret_free(&memory);
+    secret_free(&(*needles)->memory);
+    free(*needles);
     *needles = NULL;
 }
 
@@ -154,8 +160,8 @@ static bool is_at(const struct needles *needles, const struct anchor *anchor, st
                   size_t gram_at)
 {
     return gram_at >= anchor->offset && gram_at - anchor->offset + anchor->length <= text.len &&
-           CRYPTO_memcmp(text.ptr + (gram_at - anchor->offset), needles->bytes + anchor->start,
-                         anchor->length) == 0;
+           CRYPTO_memcmp(text.ptr + (gram_at - anchor->offset),
+                         needles->hidden->bytes + anchor->start, anchor->length) == 0;
 }
 
 static void search_tier(const struct needles *needles, const struct tier *tier, struct slice text,

@@ -7,10 +7,10 @@
 #define SIEVE_MOST_WORDS 4
 
 struct sieve {
-    uint32_t keys[SIEVE_MOST_WORDS]; /* random, so that nobody can aim at the filter */
-    size_t gram;                     /* 4, 8, 12 or 16 bytes */
-    size_t stride;                   /* 1 or 4; or 16, with a gram of 16 */
-    unsigned shift;                  /* the filter has 2^(32 - shift) words */
+    const uint32_t *keys; /* SIEVE_MOST_WORDS, random, so that nobody can aim at the filter */
+    size_t gram;          /* 4, 8, 12 or 16 bytes */
+    size_t stride;        /* 1 or 4; or 16, with a gram of 16 */
+    unsigned shift;       /* the filter has 2^(32 - shift) words */
     uint32_t *filter;
 };
 

@@ -41,6 +41,13 @@ def test_set_list_and_remove(postern):
     assert {path.stat().st_mode & 0o777 for path in postern.state.iterdir()} == {0o600}
 
 
+def test_the_search_for_leaks_that_ends_each_test_can_fail(postern):
+    leak = postern.write("state/audit/leak", postern.secret())
+    with pytest.raises(AssertionError, match="leaked"):
+        postern.check_outputs()
+    leak.unlink()
+
+
 def test_bad_values_and_names_store_nothing(postern):
     secret = postern.secret()
     for arguments, value, words in [

@@ -232,15 +232,16 @@ Test(scrub, the_vector_sieve_agrees_with_the_portable_one)
     static const size_t shapes[][2] = {{16, 16}, {12, 4}, {8, 1}, {4, 1}};
     struct dice dice = {7};
     for (size_t round = 0; round < 200; round++) {
-        uint32_t filter[1024] = {0};
+        uint32_t filter[1024] = {0}, keys[SIEVE_MOST_WORDS];
         struct sieve sieve = {.gram = shapes[round % 4][0],
                               .stride = shapes[round % 4][1],
                               .shift = 22,
+                              .keys = keys,
                               .filter = filter};
         struct slice text =
             slice_of(random_text(&dice, "abcdefgh\xe9\xff", 600 + dice_roll(&dice, 900)));
         for (size_t i = 0; i < SIEVE_MOST_WORDS; i++)
-            sieve.keys[i] = (uint32_t)dice_roll(&dice, UINT32_MAX) * 2 + 1;
+            keys[i] = (uint32_t)dice_roll(&dice, UINT32_MAX) * 2 + 1;
         for (int i = 0; i < 3; i++) {
             size_t at = dice_roll(&dice, (text.len - sieve.gram) / sieve.stride + 1) * sieve.stride;
             sieve_add(&sieve, sieve_hash(&sieve, text.ptr + at));
