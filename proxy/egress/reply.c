@@ -46,6 +46,8 @@ static size_t send_data(struct exchange *exchange, struct slice data)
 static void emit(struct exchange *exchange, struct slice data)
 {
     struct download *download = &exchange->download;
+    if (!data.ptr)
+        return;
     if (!download->collected && buf_len(&download->ready) == 0)
         data = slice_from(data, send_data(exchange, data));
     buf_add(&download->ready, data);
@@ -57,8 +59,7 @@ static bool emit_frames(struct exchange *exchange, struct slice data)
     buf_clear(&frames);
     if (!websocket_scrub(exchange->download.websocket, &exchange->download.scrubber, data, &frames))
         return fail_unreadable(exchange, "sent a WebSocket frame that cannot be scrubbed");
-    if (buf_data(&frames))
-        emit(exchange, buf_slice(&frames));
+    emit(exchange, buf_slice(&frames));
     return true;
 }
 

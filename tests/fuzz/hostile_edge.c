@@ -136,10 +136,10 @@ static void make_config(void)
     report_print(&report, false);
     require(policy && gateway_apply_flags(gateway, &flags, &report));
     gateway_pack(gateway, &packed);
-    wire_add_slice(&config, buf_slice(&packed));
+    wire_add_slice(&config, slice_make(buf_text(&packed), buf_len(&packed)));
     buf_clear(&packed);
     policy_pack(policy, &packed);
-    wire_add_slice(&config, buf_slice(&packed));
+    wire_add_slice(&config, slice_make(buf_text(&packed), buf_len(&packed)));
     wire_add_slice(&config, SLICE(""));
     wire_add_u32(&config, 0);
     for (int part = 0; part < PART_COUNT; part++)
