@@ -52,12 +52,17 @@ bool image_open(struct container *container, const char *reference, struct error
 /* The image's own files are read, not its name service, which would be running its code. */
 static struct slice read_accounts(struct container *container, const char *path)
 {
-    const struct open_how how = {.flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
+    const struct open_how how = {.flags = O_PATH | O_CLOEXEC,
                                  .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     SCOPED(buf_free) struct buf text = {0};
     SCOPED(fd_close) int root = open(container->root, O_PATH | O_CLOEXEC);
     SCOPED(fd_close) int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-    if (fd < 0 || !fd_read_all(fd, 16 * MIB, &text))
+    struct stat status;
+    struct error ignored;
+    /* An image may hold a device, which merely opening could affect. */
+    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) ||
+        !file_read(arena_format(&container->orders.arena, "/proc/self/fd/%d", fd), 16 * MIB, &text,
+                   &ignored))
         buf_clear(&text);
     return arena_copy(&container->orders.arena, buf_slice(&text));
 }

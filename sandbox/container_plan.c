@@ -103,6 +103,15 @@ static void add_executables(struct container *container, struct buf *plan)
         add_stand_in(container, plan, container->programs.folders.items[i]);
 }
 
+static void add_sockets(const struct view *view, struct buf *plan)
+{
+    struct stat status;
+    for (size_t i = 0; i < view->mounts.count; i++)
+        if (view->mounts.items[i].kind == VIEW_WRITE &&
+            lstat(view->mounts.items[i].path, &status) == 0 && S_ISSOCK(status.st_mode))
+            add_entry(plan, PLAN_SOCKET, view->mounts.items[i].path);
+}
+
 /* The host's cgroup would count gVisor's own threads, and the host's RLIMIT_NPROC every process of
  * that user on the machine, unless the container has a user namespace. */
 static bool counts_by_cgroup(const struct container *container)
@@ -134,6 +143,7 @@ static bool write_plan(struct container *container, enum stage stage, struct err
         add_number(&plan, PLAN_FILE_SIZE, process->limits.file_size);
     if (process->allow.is_stated && stage != STAGE_PREFLIGHT)
         add_executables(container, &plan);
+    add_sockets(&orders->view, &plan);
     unlink(PLAN_PATH);
     return file_put(AT_FDCWD, PLAN_PATH, buf_slice(&plan), 0444) ||
            fail_errno(error, "cannot write the container's plan");
@@ -194,15 +204,20 @@ static void add_isolation(struct container *container, enum stage stage, struct 
     words_add_all(container, words,
                   WORDS("--cap-drop=all", "--security-opt=no-new-privileges",
                         "--security-opt=label=disable", "--read-only", "--read-only-tmpfs=false",
-                        "--pid=private", "--ipc=private", "--uts=private", "--dns=none",
-                        "--no-hosts", "--http-proxy=false", "--systemd=false", "--sdnotify=ignore",
+                        "--pid=private", "--ipc=private", "--uts=private", "--no-hosts",
+                        "--http-proxy=false", "--systemd=false", "--sdnotify=ignore",
                         "--init=false", "--log-driver=none", "--detach-keys="));
     words_add(container, words, "--userns=%s", container->is_rootless ? "keep-id" : "host");
     words_add(container, words, "--user=%u:%u", container->user.uid, container->user.gid);
-    if (stage == STAGE_PREFLIGHT)
+    if (stage == STAGE_PREFLIGHT) {
         words_add(container, words, "--network=none");
-    else
-        words_add(container, words, "--network=ns:/proc/%d/ns/net", getpid());
+        return;
+    }
+    words_add(container, words, "--network=ns:/proc/%d/ns/net", getpid());
+    words_add(container, words, "--dns=none");
+    /* A fresh sysfs is only for the owner of the network namespace, which keep-id's is not. */
+    if (container->is_rootless)
+        words_add(container, words, "--volume=/sys:/sys:ro,nosuid,nodev,noexec");
 }
 
 bool plan_stage(struct container *container, enum stage stage, struct strings *words,

@@ -109,6 +109,7 @@ static void explain(struct container *container, int messages, int status, struc
     text = slice_from(text, slice_find_last_byte(text, '\n') + 1);
     if (!slice_skip(&text, "Error: "))
         slice_skip(&text, "postern: ");
+    slice_skip(&text, "OCI runtime error: ");
     if (text.len)
         error_set(error, "%.*s", SLICE_ARGS(text));
     else

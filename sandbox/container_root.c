@@ -63,8 +63,10 @@ static int tree_for(struct container *container, const struct view_mount *mount,
 
 static bool change_root(struct container *container, struct error *error)
 {
+    struct mount_attr harmless = {.attr_set = TREE_WRITABLE, .propagation = MS_PRIVATE};
     container->is_root_mounted = mount(container->root, container->root, NULL, MS_BIND, NULL) == 0;
-    if (!container->is_root_mounted || mount(NULL, container->root, NULL, MS_PRIVATE, NULL) != 0)
+    if (!container->is_root_mounted ||
+        mount_setattr(AT_FDCWD, container->root, 0, &harmless, sizeof harmless) != 0)
         return fail_errno(error, "cannot mount the image");
     container->host_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (container->host_root < 0 || chdir(container->root) != 0 || chroot(".") != 0)

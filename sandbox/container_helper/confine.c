@@ -15,6 +15,9 @@
 
 #include "sandbox/container_helper/helper.h"
 
+#define ABI_SOCKETS 9
+#define ACCESS_RESOLVE_UNIX (1U << 16)
+
 static void lower_limit(int resource, const char *most)
 {
     struct rlimit limit;
@@ -36,26 +39,36 @@ static void grant(int ruleset, const char *path, unsigned long long access)
     if (rule.parent_fd < 0)
         return;
     if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0)
-        give_up("cannot add to process.allow");
+        give_up("cannot add a Landlock rule");
     close(rule.parent_fd);
 }
 
-/* Any ruleset forbids moves between folders unless it grants them. */
-static void limit_programs(const struct mapping *plan)
+static void grant_all(int ruleset, const struct mapping *plan, enum plan_entry kind,
+                      unsigned access)
 {
-    const struct landlock_ruleset_attr setup = {.handled_access_fs = LANDLOCK_ACCESS_FS_EXECUTE |
-                                                                     LANDLOCK_ACCESS_FS_REFER};
-    char *path = plan_next(plan, PLAN_EXECUTABLE, NULL);
-    if (!path)
+    for (char *path = NULL; access && (path = plan_next(plan, kind, path));)
+        grant(ruleset, path, access);
+}
+
+/* For process.allow, and against sockets that the host makes in a shared folder later on. Any
+ * ruleset forbids moves between folders unless it grants them. */
+static void enter_landlock(const struct mapping *plan)
+{
+    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    unsigned programs = plan_next(plan, PLAN_EXECUTABLE, NULL) ? LANDLOCK_ACCESS_FS_EXECUTE : 0;
+    unsigned sockets = abi >= ABI_SOCKETS ? ACCESS_RESOLVE_UNIX : 0;
+    const struct landlock_ruleset_attr setup = {.handled_access_fs =
+                                                    programs | sockets | LANDLOCK_ACCESS_FS_REFER};
+    if (!programs && !sockets)
         return;
     int ruleset = (int)syscall(SYS_landlock_create_ruleset, &setup, sizeof setup, 0);
     if (ruleset < 0)
         give_up("process.allow cannot be enforced without Landlock");
     grant(ruleset, "/", LANDLOCK_ACCESS_FS_REFER);
-    for (; path; path = plan_next(plan, PLAN_EXECUTABLE, path))
-        grant(ruleset, path, LANDLOCK_ACCESS_FS_EXECUTE);
+    grant_all(ruleset, plan, PLAN_EXECUTABLE, programs);
+    grant_all(ruleset, plan, PLAN_SOCKET, sockets);
     if (syscall(SYS_landlock_restrict_self, ruleset, 0) != 0)
-        give_up("cannot enforce process.allow");
+        give_up("cannot enter the Landlock ruleset");
     close(ruleset);
 }
 
@@ -72,14 +85,15 @@ void confine_as_planned(const struct mapping *plan)
 {
     const char *folder = plan_next(plan, PLAN_FOLDER, NULL);
     const char *mask = plan_next(plan, PLAN_UMASK, NULL);
-    if (!folder || !mask || chdir(folder) != 0)
+    if (!folder || chdir(folder) != 0)
         give_up("cannot enter the working directory");
-    umask((mode_t)strtoul(mask, NULL, 10));
+    if (mask)
+        umask((mode_t)strtoul(mask, NULL, 10));
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         give_up("cannot set no-new-privileges");
     lower_limit(RLIMIT_NPROC, plan_next(plan, PLAN_PROCESSES, NULL));
     lower_limit(RLIMIT_FSIZE, plan_next(plan, PLAN_FILE_SIZE, NULL));
-    limit_programs(plan);
+    enter_landlock(plan);
     enter_filter();
 }
 

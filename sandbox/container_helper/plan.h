@@ -28,6 +28,7 @@ enum plan_entry {
     PLAN_FOLDER = 'd',
     PLAN_UMASK = 'u',
     PLAN_EXECUTABLE = 'x', /* with any of these, nothing else may be run */
+    PLAN_SOCKET = 's',     /* one of the host's that may be reached */
     PLAN_PROCESSES = 'p',  /* for RLIMIT_NPROC */
     PLAN_FILE_SIZE = 'f',
     PLAN_MUST_COUNT = 'c', /* the check fails unless RLIMIT_NPROC binds */

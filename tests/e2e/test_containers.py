@@ -1,0 +1,372 @@
+"""`run --image`: one policy, lock and log, under gVisor and under runc."""
+import json
+import os
+import pty
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from harness import ways_out
+from harness.gateway import allow
+from harness.needs import ROOT, need
+from harness.netns import FarSide, Namespace
+from harness.podman import IMAGE, LIMITS, Podman, busybox, with_libraries
+from harness.postern import NOBODY
+from harness.processes import descendants, free_port, process_name, wait_until
+
+TOOL = b"#!/bin/sh\necho the tool ran\n"
+both = pytest.mark.parametrize("runtime", ["runsc", "runc"])
+
+
+def image_files():
+    return {**busybox(), "usr/bin/tool": TOOL, "usr/bin/alias": "tool", "opt/stray": TOOL}
+
+
+@pytest.fixture
+def podman(postern):
+    need("runsc"), need("runc")
+    driver = Podman(postern.folder)
+    driver.make_image(image_files(), "ENV FROM_IMAGE=yes")
+    postern.env.update(driver.env)
+    yield driver
+    left = driver.containers()
+    driver.close()
+    assert not left and str(postern.folder) not in Path("/proc/mounts").read_text()
+
+
+def policy(runtime, filesystem=None, **process):
+    return {"process": {"image": IMAGE, "runtime": runtime, **process},
+            "filesystem": filesystem or {}}
+
+
+def succeeding(postern, rules, tries, *flags):
+    """Which of these shell commands succeed, all in one container."""
+    script = "".join(f"if ({each}) >/dev/null 2>&1; then echo {number}; fi\n"
+                     for number, each in enumerate(tries))
+    printed = postern.run(script, *flags, policy=rules).stdout
+    return [tries[int(number)] for number in printed.split()]
+
+
+def start(postern, rules, script, *flags):
+    """Returns once the script has made the file `ready`."""
+    log = postern.folder / "run.log"
+    postern.logs.append(log)
+    process = postern.processes.start(
+        [postern.executable, "run", *postern.run_flags(rules), *flags, "--", "sh", "-c", script],
+        log=log, **postern.options())
+    wait_until(lambda: (postern.work / "ready").exists() or process.poll() is not None,
+               "the container", 90)
+    assert process.poll() is None, log.read_text()
+    return process
+
+
+def test_gvisor_is_the_default(postern, podman):
+    result = postern.run("uname -r", "--image", IMAGE)
+    assert result.stdout.strip() not in ("", os.uname().release) and not result.stderr
+    assert [each["runtime"] for each in postern.records("runtime")] == ["runsc"]
+
+
+@both
+def test_command_is_unprivileged_and_its_streams_and_status_pass(postern, podman, runtime):
+    rules = policy(runtime, env={"pass": ["PASSED"], "set": {"LINES_OF": "a\nb"}})
+    script = ("cat; id -u; grep CapBnd /proc/self/status; echo $FROM_IMAGE $PASSED $LINES_OF $KEPT; "
+              "touch /bin/x || touch made; echo complaint >&2; exit 7")
+    result = postern.run(script, policy=rules, input="input\n", expect=7,
+                         env={"PASSED": "passed", "KEPT": "kept"})
+    assert result.stdout == f"input\n{NOBODY}\nCapBnd:\t{0:016}\nyes passed a b\n"
+    assert result.stderr.endswith("complaint\n")
+    assert (postern.work / "made").stat().st_uid == 0
+
+
+@both
+def test_key_is_injected_and_the_lock_holds(postern, podman, processes, origins, runtime):
+    podman.make_image({**busybox(), **with_libraries("curl")})
+    far, machine = FarSide(processes, postern.work), Namespace(processes)
+    far.join(machine)
+    origin, key = machine.call(origins), postern.secret("KEY")
+    escape = f"echo $0-tcp- | nc -w9 {ways_out.FAR} 443; nslookup $0-dns-.test {ways_out.FAR}; " \
+             f"echo $0-tcp6- | nc -w9 {ways_out.FAR6} 443; true"
+    machine.run(need("busybox"), "sh", "-c", escape.replace("nslookup", "timeout 1 nslookup"), "open")
+    assert far.arrived("open") == {"tcp", "tcp6", "dns"}
+
+    curl = f'curl -sf -H "Authorization: Bearer $KEY" {origin.url}'
+    script = f'{curl} && env -i KEY="$KEY" {need("curl")} {curl[5:]} && sh -c \'{escape}\' shut'
+    result = machine.call(lambda: postern.run(script, "--secret", f"KEY@{origin.authority}",
+                                              policy=policy(runtime)))
+    assert [each.headers["Authorization"] for each in origin.requests] == [f"Bearer {key}"] * 2
+    assert key not in result.stdout and not far.arrived("shut")
+    assert postern.records("packet", address=ways_out.FAR6)
+    assert postern.records("dns", host="shut-dns-.test")
+    far.close()
+
+
+@both
+def test_filesystem_rules(postern, podman, runtime):
+    work, shown, cache = postern.work, postern.folder / 'odd, "name"', postern.folder / "cache"
+    for folder in shown, cache, work / ".git/hooks", work / "conf":
+        folder.mkdir(parents=True)
+    for path in shown / "data", work / "conf/.env", work / ".git/config", work / "api.key":
+        path.write_text("sk-test-contents-of-a-file\n")
+    (work / "to-env").symlink_to("conf/.env")
+    filesystem = {"read": [str(shown)], "write": [str(cache)], "deny": ["conf/.env"],
+                  "files": {"~/.netrc": "password ${KEY}\n", "made-up": "text"}}
+    rules = {**policy(runtime, filesystem),
+             "secrets": {"KEY": {"hosts": ["api.example.test"], "from": f"file:{work}/api.key"}}}
+    given = [f"cat '{shown}/data'", f"touch {cache}/new", 'grep -F "$KEY" ~/.netrc', "cat made-up"]
+    taken = ["cat conf/.env", "cat to-env", "ln conf/.env linked", "cat api.key",
+             f"cat /proc/self/root{work}/conf/.env", "mv conf moved && mv moved conf"]
+    always = ["touch /tmp/a ~/a a .git/a", "mkdir d && mv a d"]
+    never = ["echo >>.git/config", "touch .git/hooks/pre-commit", "mv .git git", "touch /etc/a",
+             f"touch '{shown}/new'", f"ls {postern.state}/ca.key", f"ls {postern.folder}/origin-ca.pem"]
+    tries = given + taken + always + never
+    assert succeeding(postern, rules, tries) == given + always
+    assert (cache / "new").exists() and not (work / "made-up").exists()
+    shutil.rmtree(work / "d")
+    assert succeeding(postern, policy(runtime), tries) == taken + always
+
+
+@both
+def test_a_rotated_secret_file_stays_hidden(postern, podman, runtime):
+    secret = postern.write("work/api.key", postern.secret())
+    rules = {**policy(runtime),
+             "secrets": {"KEY": {"hosts": ["api.example.test"], "from": f"file:{secret}"}}}
+    process = start(postern, rules, "cat api.key; touch ready; until [ -e go ]; do sleep .1; done; "
+                                    "cat control && ! cat api.key")
+    postern.write("work/api.key", postern.secret())
+    postern.write("work/control", "visible")
+    keeper, = [pid for pid in descendants(process.pid) if process_name(pid) == "postern-podman"]
+    wait_until(lambda: "api.key" in Path(f"/proc/{keeper}/mounts").read_text(), "the guard")
+    (postern.work / "go").touch()
+    assert process.wait(60) == 0
+
+
+@both
+def test_host_socket_made_later_is_out_of_reach(postern, podman, runtime):
+    podman.make_image({**busybox(), **with_libraries("curl")})
+    checks = json.loads(postern("doctor", "--json").stdout)["checks"]
+    working = {each["name"] for each in checks if each["ok"]}
+    assert runtime in working
+    if runtime == "runc" and "host_sockets" not in working:
+        pytest.skip("needs a kernel whose Landlock covers sockets")
+    knock = "curl -m1 --unix-socket late.sock http://socket/"
+    process = start(postern, policy(runtime),
+                    f"touch ready; until [ -e go ]; do sleep .1; done; {knock}")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(postern.work / "late.sock"))
+        listener.listen()
+        (postern.work / "go").touch()
+        assert process.wait(60) == 7  # could not connect
+        assert subprocess.run(knock.split(), cwd=postern.work).returncode == 28  # had no answer
+
+
+@both
+def test_denied_programs_are_stopped_and_recorded(postern, podman, runtime):
+    tries = ["tool apply 'a b'", "/usr/bin/alias", "grep ran /usr/bin/tool", "/bin/uname",
+             "cp /usr/bin/tool copy && ./copy", "/bin/true"]
+    assert succeeding(postern, policy(runtime), tries) == tries
+    rules = policy(runtime, deny=["tool", "absent", "uname"])
+    assert succeeding(postern, rules, [*tries, "absent --now"]) == ["/bin/true"]
+    attempts = [[os.path.basename(each["argv"][0]), *each["argv"][1:]]
+                for each in postern.records("exec", verdict="deny", rule="process.deny")]
+    for attempt in ["tool", "apply", "a b"], ["alias"], ["uname"], ["absent", "--now"]:
+        assert attempt in attempts
+
+
+def test_allow_list_under_runc(postern, podman):
+    tries = ["/bin/true", "tool now", "/opt/stray", "cp /opt/stray copy && ./copy"]
+    assert succeeding(postern, policy("runc"), tries) == tries
+    assert succeeding(postern, policy("runc", allow=["sh"]), tries) == ["/bin/true"]
+    assert postern.records("exec", rule="process.allow", argv=["/usr/bin/tool", "now"])
+
+
+def test_programs_rule_under_runc(postern, podman, origins):
+    origin = origins(tls=False)
+    podman.make_image({**busybox(), **with_libraries("curl"), "usr/bin/link": "curl"})
+    rules = {**policy("runc"), "network": {"allow": allow(origin, programs=["/usr/bin/link"])}}
+    tries = [f"curl -f {origin.url}", f"wget -O- {origin.url}"]
+    assert succeeding(postern, rules, tries) == tries[:1]
+
+
+@pytest.mark.parametrize("runtime", ["auto", "runsc"])
+def test_what_gvisor_cannot_enforce_is_125(postern, podman, origin, runtime):
+    by_program = {**policy(runtime), "network": {"allow": allow(origin, programs=["/bin/sh"])}}
+    for rules in by_program, policy(runtime, allow=["sh"]):
+        assert "under gVisor" in postern.run("touch ran", policy=rules, expect=125).stderr
+    assert not (postern.work / "ran").exists()
+
+
+@both
+def test_memory_and_file_size(postern, podman, runtime):
+    write, hold = "head -c 2000000 /dev/zero >big", "dd if=/dev/zero of=/dev/null bs=300M count=1"
+    postern.run(f"{write} && {hold}", policy=policy(runtime))
+    rules = policy(runtime, limits={"file_size": "1MiB", "memory": "150MiB"})
+    result = postern.run(f"{write}; echo started; {hold}", policy=rules, expect=None)
+    assert result.stdout == "started\n" and result.returncode == 137
+    assert (postern.work / "big").stat().st_size == 1 << 20
+
+
+@both
+def test_process_limit(postern, podman, runtime):
+    script = "for each in $(seq 40); do sleep 60 & done; echo all started"
+    assert postern.run(script, policy=policy(runtime)).stdout == "all started\n"
+    result = postern.run(script, policy=policy(runtime, limits={"processes": 20}), expect=None)
+    assert not result.stdout
+    if result.returncode == 125:
+        assert runtime == "runsc" and "does not enforce process.limits.processes" in result.stderr
+    else:
+        assert "can't fork" in result.stderr
+
+
+@both
+def test_cpu_limit_and_kill_leaves_nothing(postern, podman, runtime):
+    process = start(postern, policy(runtime, limits={"cpus": 1.5}), "touch ready; sleep 600")
+    pid = podman("inspect", "--format={{.State.Pid}}", podman("ps", "--quiet"))
+    groups = dict(line.split(":")[1:] for line in Path(f"/proc/{pid}/cgroup").read_text().split())
+    controller = next((name for name in groups if "cpu" in name.split(",")), "")
+    group = Path(f"/sys/fs/cgroup/{controller}{groups[controller]}")
+    assert (group / ("cpu.cfs_quota_us" if controller else "cpu.max")).read_text()[:6] == "150000"
+    process.kill()
+    wait_until(lambda: not podman.containers() and not group.exists(), "the container to go")
+
+
+@both
+def test_time_limit(postern, podman, runtime):
+    result = postern.run("sleep 600", policy=policy(runtime, limits={"time": "1s"}), expect=124)
+    assert "process.limits.time" in result.stderr
+
+
+@both
+def test_published_port_and_signal(postern, podman, runtime):
+    port = free_port()
+    script = ("trap 'exit 42' TERM; nc -ll -p 8000 -e echo inside & "
+              "until nc 127.0.0.1 8000 </dev/null; do sleep .1; done; touch ready; wait")
+    process = start(postern, policy(runtime), script, "--publish", f"{port}:8000")
+    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+        assert connection.recv(99) == b"inside\n"
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 42
+
+
+@both
+def test_terminal(postern, podman, runtime):
+    master, slave = pty.openpty()
+    process = postern.processes.start(
+        [need("setsid"), "--ctty", "--wait", postern.executable, "run",
+         *postern.run_flags(policy(runtime)), "--", "sh", "-c",
+         "test -t 0 && echo ready && read word && echo got-$word && sleep 600"],
+        stdin=slave, stdout=slave, stderr=slave, start_new_session=False, **postern.options())
+    os.set_blocking(master, False)
+    seen = bytearray()
+
+    def shows(text):
+        with suppress(BlockingIOError):
+            seen.extend(os.read(master, 4096))
+        return text in seen
+    for text, typed in (b"ready", b"this\r"), (b"got-this", b"\x03"):
+        wait_until(lambda: shows(text), f"{text}", 90)
+        os.write(master, typed)
+    assert process.wait(60) == 130, seen
+    os.close(master), os.close(slave)
+
+
+@both
+def test_preflight_is_offline_and_decides(postern, podman, origins, runtime):
+    origin = origins(tls=False)
+    podman.make_image({**image_files(), **with_libraries("curl")})
+    fetch = f"curl -f {origin.url}"
+
+    def run(preflight, expect):
+        rules = {**policy(runtime, preflight=["sh", "-c", preflight], deny=["tool"]),
+                 "network": {"allow": allow(origin)}}
+        postern.run(fetch, policy=rules, expect=expect)
+    run("exit 3", 126)
+    assert not origin.requests
+    run(f"tool && ! {fetch}", 0)
+    assert len(origin.requests) == 1
+    assert [each["exit_status"] for each in postern.records("preflight")] == [3, 0]
+
+
+def test_users(postern, podman):
+    podman.make_image(busybox(), "USER agent")
+    assert postern.run("id -u; id -g; touch a", policy=policy("runc")).stdout == "1234\n1235\n"
+    assert postern.run("id -u", policy=policy("runc", user="4321")).stdout == "4321\n"
+    for user, complaint in ("root", "never runs as root"), ("stranger", "no user or group"):
+        assert complaint in postern.run("true", policy=policy("runc", user=user), expect=125).stderr
+
+
+def test_missing_things(postern, podman):
+    assert "not found" in postern.run(["absent"], policy=policy("runc"), expect=127).stderr
+    result = postern.run("true", "--image", f"oci-archive:{postern.folder}/none.tar", expect=125)
+    assert "cannot use the image" in result.stderr
+    result = postern.run("true", "--image", IMAGE, env={"PATH": "/nowhere"}, expect=125)
+    assert "podman is not on PATH" in result.stderr
+
+
+def test_broken_gvisor_falls_back_only_under_auto(postern, podman):
+    broken = postern.write("runsc", f'#!/bin/sh\n[ "$1" = --version ] && exec {need("runsc")} "$@"\n'
+                                    "echo no platform >&2; exit 1\n", 0o755)
+    with podman.settings.open("a") as settings:
+        settings.write(f'[engine.runtimes]\nrunsc = ["{broken}"]\n')
+    assert "health check" in postern.run("touch ran", policy=policy("runsc"), expect=125).stderr
+    assert not (postern.work / "ran").exists()
+    assert "warning: running under runc" in postern.run("touch ran", policy=policy("auto")).stderr
+    record, = postern.records("runtime")
+    assert record["runtime"] == "runc" and "health check" in record["message"]
+
+
+def test_without_root(postern, processes, origins):
+    """The user's range of ids is in a mount namespace that this test makes."""
+    need("newuidmap")
+    origin = origins(tls=False)
+    ranges = postern.write("ranges", "nobody:300000:65536\n", 0o644)
+    holder = processes.start([need("unshare"), "--mount", "sh", "-c",
+                              f"mount --bind {ranges} /etc/subuid && mount --bind {ranges} "
+                              "/etc/subgid && exec sleep 600"])
+    wait_until(lambda: process_name(holder.pid) == "sleep", "the mount namespace")
+    user = [need("nsenter"), f"--mount=/proc/{holder.pid}/ns/mnt", f"--wd={postern.work}",
+            f"--setuid={NOBODY}", f"--setgid={NOBODY}"]
+    podman = Podman(postern.folder, user)
+    podman.env.update(XDG_RUNTIME_DIR=str(podman.folder), HOME=str(postern.home))
+    postern.become_unprivileged()
+
+    def run(script, **process):
+        rules = {**policy("auto", {"deny": [".env"]}, **process),
+                 "network": {"allow": allow(origin)}}
+        return subprocess.run([*user, postern.executable, "run", *postern.run_flags(rules), "--",
+                               "sh", "-c", script], env={**postern.env, **podman.env},
+                              stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    try:
+        podman.make_image(image_files())
+        postern.write("work/.env", "hidden")
+        result = run(f"id -u; touch made ~/made; cat .env; tool; wget -qO/dev/null {origin.url}",
+                     deny=["tool"])
+        assert (result.returncode, result.stdout) == (0, f"{NOBODY}\n"), result.stderr
+        assert (postern.work / "made").stat().st_uid == NOBODY and len(origin.requests) == 1
+        assert postern.records("exec", rule="process.deny")
+        assert run("true", limits={"memory": "1GiB"}).returncode == 125
+        assert not podman.containers()
+    finally:
+        podman("system", "migrate")  # ends the process that keeps the user namespace
+
+
+def test_sandbox_image_has_only_the_programs_named(postern, podman):
+    podman("--runtime=runc", "build", "--quiet", "--pull=never", "--network=none", *LIMITS,
+           "--build-arg", f"BASE={IMAGE}", "--build-arg", f"TOOLS={IMAGE}",
+           "--build-arg", "PROGRAMS=sh ls tool", "--tag=localhost/small",
+           "--file", ROOT / "docker/sandbox.Containerfile", ROOT / "docker")
+    result = postern.run("echo $PATH; ls $PATH; tool", "--image", "localhost/small")
+    assert result.stdout.split("\n") == ["/sandbox/bin", "ls", "sh", "tool", "the tool ran", ""]
+
+
+def test_apparmor_profile_compiles(folder):
+    profile = ROOT / "docker/postern-sandbox.apparmor"
+    parser = [need("apparmor_parser"), "--skip-kernel-load", "--skip-cache", "--quiet"]
+    subprocess.run([*parser, profile], check=True)
+    (folder / "broken").write_text(re.sub(r"deny mount,", "deny mountain,", profile.read_text()))
+    assert subprocess.run([*parser, folder / "broken"], capture_output=True).returncode != 0

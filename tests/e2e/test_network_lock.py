@@ -1,0 +1,201 @@
+"""The lock of `run`: no way out but the gateway, which serves clients that never heard of it."""
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from harness import ways_out
+from harness.gateway import allow
+from harness.needs import need
+from harness.netns import ALL_WAYS, PYTHON, FarSide, Namespace, as_user
+from harness.origin import Reply
+from harness.postern import NOBODY
+
+# Runs a client with nothing of postern's in its environment but the placeholder.
+BARE = 'exec env -i PATH="$PATH" HOME="$HOME" KEY="$KEY" '
+
+
+@pytest.fixture
+def far(postern, processes):
+    side = FarSide(processes, postern.work)
+    yield side
+    side.close()
+
+
+@pytest.mark.parametrize("uid", [0, NOBODY], ids=["root", "user"])
+def test_no_way_out(postern, processes, far, uid):
+    machine = Namespace(processes)
+    far.join(machine)
+    if uid:
+        postern.become_unprivileged()
+    user = [*as_user(uid)[:4]] if uid else []
+    far.assert_open(lambda argv: machine.run(*user, *argv), ways_out.WAYS if uid else ALL_WAYS)
+
+    far.assert_shut(lambda argv: machine.run(*user, postern.executable, "run", "--", *argv,
+                                             env=postern.env, cwd=postern.work), ALL_WAYS)
+
+    records = postern.records()
+    packets = {(each.get("protocol"), each.get("address"), each.get("port") or 0)
+               for each in records if each["event"] == "packet"}
+    assert packets >= {("tcp", ways_out.FAR, 443), ("tcp", ways_out.FAR6, 443),
+                       ("udp", ways_out.FAR, 443), ("udp", ways_out.FAR6, 443),
+                       ("udp", "233.252.0.1", 443), ("icmp", ways_out.FAR, 0),
+                       ("icmpv6", ways_out.FAR6, 0)}
+    names = [each["host"].split("-")[1] for each in records if each["event"] == "dns"]
+    assert sorted(names) == ["dns", "dnstcp"]
+    assert machine.rules() == ""
+
+
+def test_rules_cannot_be_removed_from_inside(postern):
+    result = postern.run(f"{need('nft')} list ruleset || echo refused")
+    assert result.stdout == "refused\n"
+
+
+def test_loopback_is_the_sandboxes_own(postern, origins):
+    outside = origins(tls=False)
+    script = f"""
+import socket
+socket.getaddrinfo("localhost", 80, socket.AF_INET, flags=socket.AI_ADDRCONFIG)
+assert socket.socket().connect_ex(("127.0.0.1", {outside.port})) != 0
+for family, address in (2, "127.0.0.1"), (2, "127.9.9.9"), (10, "::1"):
+    for port in 3128, 8080:
+        with socket.create_server((address, port), family=family) as server:
+            socket.create_connection((address, port)).send(b"tcp")
+            assert server.accept()[0].recv(9) == b"tcp"
+    with socket.socket(family, socket.SOCK_DGRAM) as each:
+        each.bind((address, 0))
+        each.sendto(b"udp", each.getsockname())
+        assert each.recv(9) == b"udp"
+"""
+    postern.run([PYTHON, "-c", script])
+    assert not outside.connections and not postern.records("packet")
+
+
+def fetch_with_node(postern, url):
+    """Node has its roots built in, so the variable that `run` sets is what it goes by."""
+    script = f"fetch('{url}', {{headers: {{Authorization: 'Bearer ' + process.env.KEY}}}})"
+    return [shutil.which("node", path="/usr/bin") or need("node"), "-e", script]
+
+
+def fetch_with_java(postern, url):
+    (postern.work / "Get.java").write_text("""
+import java.net.http.*;
+public class Get {
+    public static void main(String[] words) throws Exception {
+        HttpClient.newHttpClient().send(
+            HttpRequest.newBuilder(java.net.URI.create(words[0]))
+                .header("Authorization", "Bearer " + System.getenv("KEY")).build(),
+            HttpResponse.BodyHandlers.discarding());
+    }
+}""")
+    return [need("java"), "-XX:TieredStopAtLevel=1", "Get.java", url]
+
+
+def fetch_with_python(postern, url):
+    (postern.work / "get.py").write_text(f"""
+import os, ssl, urllib.request as web
+strict = ssl.create_default_context()
+strict.verify_flags |= ssl.VERIFY_X509_STRICT
+web.urlopen(web.Request("{url}", headers={{"Authorization": "Bearer " + os.environ["KEY"]}}),
+            context=strict)""")
+    return BARE + f"{PYTHON} get.py"
+
+
+def fetch_with_go(postern, url):
+    (postern.work / "get.go").write_text("""package main
+import ("net/http"; "os")
+func main() {
+    request, _ := http.NewRequest("GET", os.Args[1], nil)
+    request.Header.Set("Authorization", "Bearer " + os.Getenv("KEY"))
+    if _, err := http.DefaultClient.Do(request); err != nil { panic(err.Error()) }
+}""")
+    subprocess.run([need("go"), "build", "get.go"], cwd=postern.work, check=True,
+                   env={**postern.env, "GOPROXY": "off"})
+    return BARE + f"./get {url}"
+
+
+def fetch_with_gnutls(postern, url):
+    authority = url.removeprefix("https://")
+    head = f"GET / HTTP/1.1\\r\\nHost: {authority}\\r\\nAuthorization: Bearer %s\\r\\n"
+    return (f"mkfifo request; exec <>request; printf '{head}Connection: close\\r\\n\\r\\n' $KEY "
+            f">request; {BARE} {need('gnutls-cli')} {authority}")
+
+
+@pytest.mark.parametrize("client", [fetch_with_node, fetch_with_java, fetch_with_python,
+                                    fetch_with_go, fetch_with_gnutls])
+def test_client_with_no_settings_gets_the_key(postern, origin, client):
+    key = postern.secret("KEY")
+    command = client(postern, origin.url)
+    tools = [] if isinstance(command, str) else ["--read", command[0]]
+    postern.run(command, "--secret", f"KEY@{origin.authority}", *tools)
+    assert [each.headers["Authorization"] for each in origin.requests] == [f"Bearer {key}"]
+
+
+def test_apt_with_no_settings_downloads(postern, origins):
+    mirror = origins(lambda request: Reply(b"a package"))
+    postern.run(BARE + f"{need('/usr/lib/apt/apt-helper')} -o APT::Sandbox::User=root "
+                f"download-file {mirror.url}/pool/a.deb got.deb", "--allow", mirror.authority)
+    assert (postern.work / "got.deb").read_text() == "a package"
+
+
+@pytest.fixture
+def tools(postern):
+    """Two copies of curl, a symlink to one of them, and a copy of sh."""
+    for name, program in ("good", "curl"), ("bad", "curl"), ("parent", "sh"):
+        shutil.copy(need(program), postern.work / name)
+    (postern.work / "link").symlink_to("good")
+    return postern.work
+
+
+def statuses(postern, origin, network, commands, flags=""):
+    script = "; ".join(
+        each.replace("@", f"{flags} -so /dev/null -w %{{http_connect}}:%{{http_code}}, {origin.url}")
+        for each in commands)
+    printed = postern.run(script + "; true", policy={"network": network}).stdout
+    return [each.endswith(":200") for each in printed.split(",")[:-1]]
+
+
+@pytest.mark.parametrize("flags", ["", "--noproxy \\*"], ids=["proxy", "transparent"])
+@pytest.mark.parametrize("user", ["root", "user"])
+def test_programs_go_by_executable_symlink_and_ancestor(postern, origin, tools, flags, user):
+    if user == "user":
+        postern.become_unprivileged()
+    network = {"allow": allow(origin, programs=[f"{tools}/link", f"{tools}/parent"])}
+    commands = ["./good @", "./link @", "./bad @", './parent -c "./bad @; true"']
+    assert statuses(postern, origin, network, commands, flags) == [True, True, False, True]
+    refusal, = postern.records("request", verdict="deny")
+    assert (refusal["reason"], refusal["program"]) == ("program_not_allowed", f"{tools}/bad")
+
+
+def test_deny_by_program_follows_symlinks(postern, origin, tools):
+    network = {"allow": allow(origin),
+               "deny": [{"host": origin.host, "programs": [f"{tools}/link"]}]}
+    assert statuses(postern, origin, network, ["./good @", "./bad @"]) == [False, True]
+
+
+def test_what_started_the_sandbox_vouches_for_nothing(postern, origin):
+    network = {"allow": allow(origin, programs=[PYTHON, str(postern.executable)])}
+    assert statuses(postern, origin, network, ["curl @"]) == [False]
+
+
+def test_doctor_tries_each_thing_and_gives_fixes(postern):
+    report = json.loads(postern("doctor", "--json", env={"PATH": "/nowhere"}).stdout)
+    checks = {each["name"]: each for each in report["checks"]}
+    assert report["ok"] and all(checks[name]["ok"] for name in ("namespaces", "nftables", "pin"))
+    assert "podman is not on PATH" in checks["runsc"]["problem"]
+    assert "install podman" in checks["runsc"]["fix"]
+
+
+def test_without_namespaces_doctor_says_so_and_nothing_runs(postern):
+    def restricted(*words):
+        script = ('cd /proc/sys/user; echo 0 >max_user_namespaces; echo 0 >max_net_namespaces; '
+                  'cd "$OLDPWD"; PATH=/nowhere exec "$@"')
+        return subprocess.run([need("unshare"), "--map-root-user", "sh", "-c", script, "sh",
+                               postern.executable, *words], capture_output=True, text=True,
+                              **postern.options())
+    doctor = restricted("doctor")
+    assert doctor.returncode == 1 and "FAIL  namespaces" in doctor.stdout
+    assert "user.max_user_namespaces" in doctor.stdout
+    assert restricted("run", "--", need("touch"), "ran").returncode == 125
+    assert not (postern.work / "ran").exists()
