@@ -24,7 +24,7 @@ static inline char *buf_data(const struct buf *buf)
 
 static inline struct slice buf_slice(const struct buf *buf)
 {
-    return slice_make(buf_data(buf), buf_len(buf));
+    return buf->memory ? slice_make(buf->memory + buf->start, buf_len(buf)) : SLICE("");
 }
 
 void buf_grow(struct buf *buf, size_t room);

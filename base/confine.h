@@ -10,8 +10,8 @@ struct syscall_rule {
     int number;   /* SCMP_SYS(name) */
     int refuse;   /* 0 allows the call; otherwise it fails with this errno, for libraries' probes */
     int argument; /* where `mask` is not 0, the rule holds only if (argument & mask) == value */
-    uint64_t mask, value;
     bool is_tcp_only; /* for socket(): its type and protocol must be those of TCP */
+    uint64_t mask, value;
 };
 
 #define ALLOW_CALL(name)                                                                           \

@@ -233,3 +233,8 @@ void loop_quit(void)
 {
     loop.is_quitting = true;
 }
+
+bool loop_is_quitting(void)
+{
+    return loop.is_quitting;
+}

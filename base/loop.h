@@ -59,3 +59,5 @@ void loop_turn(int wait_ms);
 /* Turns until loop_quit(). It may be run again afterwards. */
 void loop_run(void);
 void loop_quit(void);
+/* Whether loop_quit() has been called, for code that turns the loop itself. */
+bool loop_is_quitting(void);

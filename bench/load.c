@@ -121,7 +121,7 @@ static void finish_request(struct client *client)
         load.latencies[size_min((size_t)(now_us() - client->sent_at), SLOWEST_US)]++;
         if (++load.requests >= load.request_limit)
             loop_quit();
-    } else if (load.opened < load.connections) {
+    } else if (load.clients && load.opened < load.connections) {
         open_client(&load.clients[load.opened++]);
     }
     if (load.reconnects) {

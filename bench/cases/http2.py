@@ -36,8 +36,9 @@ def through_haproxy(relays: Relays, pid: int, port: int) -> float:
 def through_postern(relays: Relays) -> float:
     """h2load knows no proxy, so it runs under `postern run`, whose lock redirects it."""
     postern = relays.rig.postern
-    script = ('say() { echo "$1"; read -r _; }; load() { "$@" -H "Authorization: Bearer $API_KEY"; }'
-              '; load "$@" >/dev/null; say warm; load "$@" | grep "status codes"; say done')
+    script = """set -- "$@" -H "Authorization: Bearer $API_KEY"
+                "$@" >/dev/null; echo warm; read -r _
+                "$@" | grep "status codes"; read -r _"""
     argv = [*ON_PROXY_CORE, postern.executable, "run", *postern.run_flags(relays.policy()), "--",
             "sh", "-c", script, "sh", *h2load(relays, relays.origin.url)]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
@@ -68,8 +69,8 @@ class Client:
 
     def start(self, path: str) -> int:
         stream: int = self.session.get_next_available_stream_id()
-        self.session.send_headers(stream, [(":method", "GET"), (":scheme", "https"), (":path", path),
-                                           (":authority", self.authority)], end_stream=True)
+        head = {":method": "GET", ":scheme": "https", ":path": path, ":authority": self.authority}
+        self.session.send_headers(stream, list(head.items()), end_stream=True)
         self.socket.sendall(self.session.data_to_send())
         return stream
 
