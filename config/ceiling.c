@@ -1,10 +1,5 @@
 /* The ceiling's hold on what decide() does not judge: secrets, providers, files and processes. What
  * a policy leaves unsaid it takes from the ceiling; what it asks beyond the ceiling is an error. */
-#include <stdlib.h>
-#include <unistd.h>
-
-#include "base/file.h"
-#include "base/memory.h"
 #include "config/validate.h"
 #include "config/values.h"
 #include "policy/cover.h"
@@ -165,62 +160,13 @@ static void check_providers(struct narrowing *n)
     }
 }
 
-/* Where a path leads on the host, through every symlink that is there now; NULL if unclear. */
-static const char *resolve(struct arena *arena, const char *path)
-{
-    const char *home = getenv("HOME"), *missing = "";
-    if (path[0] == '~' && (!home || (path[1] && path[1] != '/')))
-        return NULL;
-    char *existing = path[0] == '~' ? arena_format(arena, "%s%s", home, path + 1)
-                                    : arena_format(arena, "%s%s", path[0] == '/' ? "" : "./", path);
-    for (;;) {
-        SCOPED(text_free) char *real = realpath(existing[0] ? existing : "/", NULL);
-        if (real)
-            return arena_format(arena, "%s%s", missing[0] && !real[1] ? "" : real, missing);
-        char *slash = strrchr(existing, '/'), target;
-        if (!slash || strcmp(slash, "/..") == 0 || readlink(existing, &target, 1) >= 0)
-            return NULL;
-        if (strcmp(slash, "/") != 0 && strcmp(slash, "/.") != 0)
-            missing = arena_format(arena, "%s%s", slash, missing);
-        *slash = '\0';
-    }
-}
-
-static bool lies_within(struct arena *arena, const char *path, const struct strings *folders)
-{
-    for (size_t i = 0; i < folders->count; i++) {
-        const char *folder = resolve(arena, folders->items[i]);
-        if (folder && path_is_within(path, folder))
-            return true;
-    }
-    return false;
-}
-
-/* What `run` shows anyway: the working directory, but for its .git and unless it holds the home. */
-static bool is_shown_anyway(struct arena *arena, const char *path, bool is_write)
-{
-    const char *here = resolve(arena, "."), *home = resolve(arena, "~");
-    if (!is_write && path_is_within(path, "/usr"))
-        return true;
-    if (!here || !path_is_within(path, here) || (home && path_is_within(home, here)))
-        return false;
-    return !is_write || !strstr(arena_format(arena, "%s/", path + strlen(here)), "/.git/");
-}
-
 static void check_paths(struct narrowing *n, const char *key, const struct strings *paths,
                         bool is_write)
 {
-    const struct filesystem *limit = &n->ceiling->filesystem;
-    SCOPED(arena_free) struct arena arena = {0};
     turn_to(n, "filesystem", key);
-    for (size_t i = 0; i < paths->count; i++) {
-        const char *path = resolve(&arena, paths->items[i]);
-        bool is_granted = path && (lies_within(&arena, path, &limit->write) ||
-                                   (!is_write && lies_within(&arena, path, &limit->read)) ||
-                                   is_shown_anyway(&arena, path, is_write));
-        if (!is_granted || lies_within(&arena, path, &limit->deny))
+    for (size_t i = 0; i < paths->count; i++)
+        if (!ceiling_shows(n->ceiling, paths->items[i], is_write))
             exceed(n, key, paths->items[i]);
-    }
 }
 
 static void add_all(struct arena *arena, struct strings *list, const struct strings *more)
@@ -230,34 +176,42 @@ static void add_all(struct arena *arena, struct strings *list, const struct stri
             strings_add(arena, list, more->items[i]);
 }
 
+static const struct pair *find_pair(const struct pairs *pairs, const char *name)
+{
+    for (size_t i = 0; i < pairs->count; i++)
+        if (strcmp(pairs->items[i].name, name) == 0)
+            return &pairs->items[i];
+    return NULL;
+}
+
+/* A variable or a made file can steer a scanner, so beside the ceiling's preflight there are none
+ * but the ceiling's. */
 static void impose_pairs(const struct narrowing *n, const char *key, struct pairs *pairs,
                          const struct pairs *imposed)
 {
-    for (size_t i = 0; i < imposed->count; i++) {
-        size_t at = 0;
-        while (at < pairs->count && strcmp(pairs->items[at].name, imposed->items[i].name) != 0)
-            at++;
-        if (at == pairs->count)
+    for (size_t i = 0; i < pairs->count; i++) {
+        const struct pair *own = &pairs->items[i], *same = find_pair(imposed, own->name);
+        if (same ? strcmp(same->value, own->value) != 0 : n->ceiling->process.preflight.count > 0)
+            exceed(n, key, own->name);
+    }
+    for (size_t i = 0; i < imposed->count; i++)
+        if (!find_pair(pairs, imposed->items[i].name))
             *(struct pair *)list_extend(&n->policy->arena, pairs, sizeof *pairs->items) =
                 imposed->items[i];
-        else if (strcmp(pairs->items[at].value, imposed->items[i].value) != 0)
-            exceed(n, key, pairs->items[at].name);
-    }
 }
 
-/* A file made inside could stand in for the ceiling's scanner, or for a program that it allows. */
+/* Outside the fresh folders, a made file could stand in for a program that the ceiling allows. */
 static void check_made_files(struct narrowing *n)
 {
     const struct pairs *files = &n->policy->filesystem.files;
-    SCOPED(arena_free) struct arena arena = {0};
     turn_to(n, "filesystem", "files");
     for (size_t i = 0; i < files->count; i++) {
-        const char *name = files->items[i].name, *path = resolve(&arena, name);
+        const char *name = files->items[i].name;
         bool is_fresh =
             (slice_starts(slice_of(name), "~/") || slice_starts(slice_of(name), "/tmp/")) &&
             !strstr(name, "..");
-        if (!is_fresh && !(path && (is_shown_anyway(&arena, path, true) ||
-                                    lies_within(&arena, path, &n->ceiling->filesystem.write))))
+        if (!is_fresh && !find_pair(&n->ceiling->filesystem.files, name) &&
+            !ceiling_shows(n->ceiling, name, true))
             exceed(n, "files", name);
     }
 }

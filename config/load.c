@@ -106,6 +106,11 @@ static void read_policy(struct policy *policy, const struct policy_request *requ
     policy_index(policy);
     if (policy->ceiling)
         ceiling_apply(policy, root, reader->file, report);
+    if (policy->ceiling && request->home && !ceiling_shows(policy->ceiling, request->home, true))
+        report_error(report, (struct origin){.file = "--home"},
+                     "the ceiling does not let %s be "
+                     "written; have it added to filesystem.write of %s",
+                     request->home, policy->ceiling->path);
     policy_validate(policy, root, reader->file, report);
 }
 

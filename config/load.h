@@ -14,6 +14,7 @@ struct policy_request {
     /* The values of run's flags. */
     struct strings allow, allow_address, secret, read, write;
     const char *image;
+    const char *home; /* adds nothing to the policy, but a ceiling must let it be written */
     bool is_learning;
     bool is_checking; /* for `check`: a ceiling given as the policy is not held beneath itself */
 };

@@ -29,6 +29,17 @@ static bool passes(const struct policy *policy, struct outcome *outcome)
     return outcome->verdict.reason == REASON_NONE;
 }
 
+/* The facts keep their request where they can, so that advice is as narrow as the request. */
+static bool connects(const struct policy *policy, struct outcome *outcome)
+{
+    enum question question = outcome->facts.question;
+    outcome->facts.question = ASK_CONNECTION;
+    bool is_allowed = passes(policy, outcome);
+    if (is_allowed || path_is_plain(outcome->facts.path))
+        outcome->facts.question = question;
+    return is_allowed;
+}
+
 /* The provider's host must pass the network rules too. Its own spelling of the path is not known
  * here, so at another host only the connection is judged. */
 static void follow_route(const struct policy *policy, struct slice model, struct arena *arena,
@@ -77,9 +88,9 @@ void outcome_find(const struct policy *policy, const struct facts *facts, bool u
                   struct slice model, struct arena *arena, struct outcome *outcome)
 {
     *outcome = (struct outcome){.facts = *facts};
-    /* In the proxy's order: the name first, and its address only once that has passed. */
+    /* In the proxy's order: the connection, the request, and only then the address. */
     outcome->facts.address = NULL;
-    if (!passes(policy, outcome))
+    if ((uses_tls && !connects(policy, outcome)) || !passes(policy, outcome))
         return;
     outcome->facts.address = facts->address;
     if (outcome->verdict.is_inference && facts->question == ASK_REQUEST)

@@ -1,0 +1,16 @@
+"""A decision among 10,000 host rules beside one among 10."""
+import subprocess
+from functools import partial
+
+from harness.postern import EXECUTABLE
+from rig import ON_PROXY_CORE, SECONDS, Rig, alternate
+
+
+def nanoseconds(rules: int) -> float:
+    command = [*ON_PROXY_CORE, str(EXECUTABLE.parent / "bench-decide"), str(rules), str(SECONDS / 4)]
+    return float(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def run(rig: Rig) -> None:
+    results = alternate({f"{rules:,} rules": partial(nanoseconds, rules) for rules in (10000, 10)})
+    rig.compare("a decision among 10,000 host rules", results, "ns", at_most=2)

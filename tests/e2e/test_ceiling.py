@@ -1,0 +1,119 @@
+"""Beneath a ceiling, a policy runs no host command, reads no host file and widens nothing."""
+import pytest
+import yaml
+
+from harness.asking import why
+from harness.gateway import allow
+from harness.pki import HOSTS
+
+CEILING = """\
+network:
+  allow: ["*.a.test", {host: b.test, methods: [GET]}]
+secrets:
+  K: {hosts: ["*.a.test"], from: env:REAL, methods: [GET, POST], paths: ["/v1/**"]}
+  MODEL_KEY: {}
+inference:
+  providers:
+    openai: {secret: MODEL_KEY, models: ["small*"]}
+    local: {api: openai, url: "http://127.0.0.1:1", models: ["*"]}
+filesystem: {read: [~/shared], write: [~/cache], deny: [~/shared/keys]}
+process: {allow: [sh, cat], env: {pass: [CI], set: {A: b}}, runtime: runsc}
+"""
+WITHIN = """\
+secrets:
+  K: {hosts: [x.a.test], methods: [GET], paths: ["/v1/items/*"], placeholder: "k-{random}"}
+  MODEL_KEY: {}
+inference: {providers: {mine: {api: openai, url: "https://api.openai.com/v1", secret: MODEL_KEY}}}
+filesystem: {read: [~/shared/docs, src], write: [~/cache/x, build], files: {~/.netrc: x}}
+process: {allow: [sh], env: {pass: [CI], set: {C: d}}, preflight: [sh, -c, ":"], user: nobody}
+"""
+BEYOND = [
+    "secrets: {K: {from: {command: [touch, ran]}}}", "secrets: {K: {from: 'file:/etc/hostname'}}",
+    "secrets: {K: {from: 'vault:OTHER'}}", "secrets: {HOST_VARIABLE: {hosts: x.a.test}}",
+    "secrets: {K: {sign: {aws_sigv4: {access_key_id: env:A, secret_access_key: env:B}}}}",
+    "secrets: {K: {hosts: b.test}}", "secrets: {K: {hosts: '**.a.test'}}",
+    "secrets: {K: {hosts: 'http://x.a.test:443'}}", "secrets: {K: {methods: DELETE}}",
+    "secrets: {K: {paths: '/**'}}", "secrets: {K: {in_query: q}}", "secrets: {K: {add: bearer}}",
+    "secrets: {K: {foreign: allow}}", "secrets: {K: {ranges: allow}}",
+    "secrets: {MODEL_KEY: {hosts: x.a.test}}",
+    "inference: {providers: {mine: {api: openai, url: 'https://x.a.test'}}}",
+    "secrets: {MODEL_KEY: }\n"
+    "inference: {providers: {l: {api: openai, url: 'http://127.0.0.1:1', secret: MODEL_KEY}}}",
+    "filesystem: {read: ~/.ssh}", "filesystem: {read: link}", "filesystem: {read: ../home}",
+    "filesystem: {read: ~/shared/keys/a}", "filesystem: {write: ~/shared}",
+    "filesystem: {write: ~/cache/absent/../../x}", "filesystem: {write: dangling}",
+    "filesystem: {write: .git/hooks}", "filesystem: {files: {/usr/bin/cat: x}}",
+    "process: {env: {pass: SSH_AUTH_SOCK}}", "process: {env: {set: {A: c}}}",
+    "process: {allow: curl}", "process: {user: root}", "process: {image: other}",
+    "process: {runtime: runc}",
+]
+
+
+@pytest.fixture
+def ceiling(postern):
+    (postern.work / "link").symlink_to(postern.home)
+    (postern.work / "dangling").symlink_to(postern.home / "absent")
+    return postern.write("ceiling.yaml", CEILING)
+
+
+def test_a_policy_may_narrow(postern, ceiling):
+    postern("check", "--ceiling", ceiling, postern.write("p.yaml", WITHIN))
+
+
+def test_whatever_goes_beyond_is_an_error(postern, ceiling):
+    files = [postern.write(f"p{number}.yaml", text) for number, text in enumerate(BEYOND)]
+    postern("check", *files)
+    lines = postern("check", "--ceiling", ceiling, *files, expect=2).stderr.splitlines()
+    for text, file in zip(BEYOND, files):
+        assert any(line.startswith(f"{file}:") and "ceiling" in line and "warning" not in line
+                   for line in lines), text
+
+
+def test_a_policy_cannot_steer_or_replace_the_ceilings_scanner(postern):
+    ceiling = postern.write("ceiling.yaml", {"process": {"preflight": ["false"]}})
+    for text in ["process: {preflight: 'true'}", "process: {env: {set: {PATH: .}}}",
+                 "filesystem: {files: {~/.scannerrc: x}}"]:
+        postern("check", "--ceiling", ceiling, postern.write("p.yaml", text), expect=2)
+    postern.run("true", "--ceiling", ceiling, expect=126)
+
+
+def test_why_tells_the_ceilings_refusals_from_the_policys(postern, ceiling):
+    policy = postern.write("p.yaml", {
+        "network": {"allow": ["x.a.test", "b.test", "c.test"]}, "secrets": {"K": {}},
+        "inference": {"providers": {"openai": {"models": "*"}}}})
+    chat = "POST api.openai.com/v1/chat/completions --model "
+    expected = {"GET b.test": None, "PUT b.test": "denied_by_ceiling", chat + "small": None,
+                "GET c.test": "denied_by_ceiling", "GET y.a.test": "host_not_allowed",
+                chat + "large": "denied_by_ceiling"}
+    assert {request: why(postern, policy, request, "--ceiling", ceiling)["reason"]
+            for request in expected} == expected
+    assert why(postern, policy, "GET x.a.test/v1/a", "--ceiling", ceiling)["secrets"] == ["K"]
+    assert why(postern, policy, "GET x.a.test/v2/a", "--ceiling", ceiling)["secrets"] == []
+
+
+def test_flags_and_learning_stay_beneath_it(postern, origins):
+    inside, outside = origins(), origins(host=HOSTS[1])
+    value = postern.secret("REAL")
+    postern.secret("KEY")
+    ceiling = postern.write("ceiling.yaml", {
+        "network": {"allow": allow(inside)},
+        "secrets": {"KEY": {"hosts": inside.authority, "from": "env:REAL"}}})
+    postern.run(f'curl -fs -H "X-Api-Key: $KEY" {inside.url} && ! curl -fs {outside.url}',
+                "--ceiling", ceiling, "--secret", f"KEY@{inside.authority}",
+                "--allow", outside.authority, "--learn", postern.folder / "learned.yaml")
+    assert inside.requests[0].headers["X-Api-Key"] == value and not outside.requests
+    assert postern.records("request", verdict="deny")[0]["reason"] == "denied_by_ceiling"
+    learned = yaml.safe_load((postern.folder / "learned.yaml").read_text())
+    assert [rule["host"] for rule in learned["network"]["allow"]] == [inside.host]
+    for flags in [["--secret", f"KEY@{outside.authority}"], ["--read", postern.home],
+                  ["--write", postern.home]]:
+        assert "ceiling" in postern.run("true", "--ceiling", ceiling, *flags, expect=125).stderr
+
+
+def test_its_denies_and_limits_apply_to_a_policy_that_asks_for_more(postern):
+    (postern.work / "private").write_text("hidden words")
+    ceiling = postern.write("ceiling.yaml", {
+        "filesystem": {"deny": "private"}, "process": {"limits": {"file_size": "1MiB"}}})
+    policy, script = {"process": {"limits": {"file_size": "2MiB"}}}, "cat private; ulimit -f"
+    assert postern.run(script, policy=policy).stdout == "hidden words4096\n"
+    assert postern.run(script, "--ceiling", ceiling, policy=policy).stdout == "2048\n"

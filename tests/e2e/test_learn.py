@@ -1,0 +1,90 @@
+"""run --learn: what it lets through, and the policy that it writes."""
+import io
+import json
+import subprocess
+import tarfile
+
+import yaml
+
+from harness.asking import allows
+from harness.gateway import allow
+from harness.git_origin import git_backend
+from harness.needs import need
+from harness.origin import Reply
+from harness.pki import HOSTS
+
+
+def npm_registry(origins):
+    package, packed = {"name": "greeting", "version": "1.0.0"}, io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        member = tarfile.TarInfo("package/package.json")
+        member.size = len(json.dumps(package))
+        archive.addfile(member, io.BytesIO(json.dumps(package).encode()))
+
+    def serve(request):
+        release = {**package, "dist": {"tarball": f"{registry.url}/greeting/-/greeting-1.0.0.tgz"}}
+        listing = {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": release}, **package}
+        is_tarball = request.path.endswith(".tgz")
+        return Reply(packed.getvalue() if is_tarball else json.dumps(listing).encode())
+
+    registry = origins(serve, host=HOSTS[1])
+    return registry
+
+
+def run_under(postern, policy, script, **options):
+    """With none of the flags that widen a policy."""
+    return postern("run", "--upstream-ca", postern.authority.cert,
+                   *[f"--resolve={host}=127.0.0.1" for host in HOSTS], "-p", policy,
+                   "--", "sh", "-c", script, **options)
+
+
+def test_a_git_and_npm_job_is_learned_and_then_held_to_it(postern, origins):
+    source = postern.folder / "repos" / "app.git"
+    for words in [["init", "-q", source], ["-C", source, "-c", "user.name=t", "-c", "user.email=t@t",
+                                           "commit", "-q", "--allow-empty", "-m", "first"]]:
+        subprocess.run([need("git"), *words], check=True, env=postern.env)
+    git = origins(git_backend(source.parent, postern.secret("TOKEN")))
+    registry, stranger = npm_registry(origins), origins(host=HOSTS[2])
+    job = (f"cd /tmp && git clone -q https://x:$TOKEN@{git.authority}/app.git && cd app && "
+           f"echo {{}} > package.json && {need('npm')} install --no-audit --no-fund "
+           f"--no-update-notifier --registry {registry.url} greeting && ls node_modules/greeting")
+    learned = postern.folder / "learned.yaml"
+    postern.run(job, "--learn", learned, "--secret", f"TOKEN@{git.authority}")
+
+    rules = yaml.safe_load(learned.read_text())["network"]["allow"]
+    assert [(rule["host"], rule["methods"], rule["paths"]) for rule in rules] == [
+        (HOSTS[0], ["GET"], ["/app.git/info/refs"]),
+        (HOSTS[0], ["POST"], ["/app.git/git-upload-pack"]),
+        (HOSTS[1], ["GET"], ["/greeting", "/greeting/-/greeting-1.0.0.tgz"])]
+    postern("check", "--strict", learned)
+    assert "package.json" in run_under(postern, learned, job).stdout
+    assert run_under(postern, learned, f"curl -fsS {stranger.url}", expect=None).returncode != 0
+    assert not stranger.requests
+    assert not allows(postern, learned, f"POST {git.url}/app.git/git-receive-pack")
+
+
+def test_learning_keeps_denies_bindings_and_the_policy_that_it_began_with(postern, origins):
+    bound, new, denied = (origins(host=host) for host in HOSTS)
+    postern.write("team/key", postern.secret())
+    policy = postern.write("team/p.yaml", {
+        "network": {"allow": [{"host": bound.authority, "methods": "GET"}], "deny": denied.host},
+        "secrets": {"KEY": {"hosts": bound.authority, "from": "file:key"}}})
+    keyed = '-H "Authorization: Bearer $KEY"'
+    script = "; ".join(f"curl -fsg -o /dev/null {words}; echo $(($? > 0))" for words in [
+        f"{keyed} {bound.url}", f"'{new.url}/a,]*?q=1'", f"{keyed} {new.url}/leak",
+        f"-X DELETE {keyed} {bound.url}", denied.url])
+    learned, failures = postern.folder / "learned.yaml", ["0", "0", "1", "1", "1"]
+    assert postern.run(script, "-p", policy, "--learn", learned).stdout.split() == failures
+    assert run_under(postern, learned, script).stdout.split() == failures
+    assert not denied.requests and len(new.requests) == len(bound.requests) == 2
+    assert not allows(postern, learned, f"GET {new.url}/a,]x")
+    assert not allows(postern, learned, f"GET {new.url}/leak")
+
+
+def test_learning_over_the_policy_itself_loses_nothing(postern, origins):
+    old, new = origins(), origins(host=HOSTS[1])
+    text = "# why this is so\n" + yaml.safe_dump({"network": {"allow": allow(old)}})
+    policy = postern.write("p.yaml", text)
+    postern.run(f"curl -fsS {new.url}", "-p", policy, "--learn", policy)
+    assert (postern.folder / "p.yaml.old").read_text() == text
+    assert allows(postern, policy, f"PUT {old.url}/x") and allows(postern, policy, f"GET {new.url}")
