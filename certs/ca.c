@@ -89,7 +89,7 @@ static bool read_certificates(struct ca *ca, struct slice text, struct error *er
             break;
     }
     if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
-        return fail(error, "a certificate is damaged (%s)", openssl_reason());
+        return fail(error, "its PEM is damaged (%s)", openssl_reason());
     ERR_clear_error();
     return ca->certificate || fail(error, "there is no PEM certificate in it");
 }

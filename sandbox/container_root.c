@@ -83,17 +83,36 @@ static const char *follow_image(struct arena *arena, const char *path)
     return path_join(arena, trace_path(arena, path_folder(arena, path)).real, path_name(path));
 }
 
+/* A guard goes with its mount, wherever the image's symlinks have put that. */
+static void move_guard(struct arena *arena, const struct view *view, const char *const *places,
+                       struct view_guard *guard)
+{
+    for (size_t i = view->mounts.count; i-- > 0;) {
+        const char *planned = view->mounts.items[i].path;
+        if (path_is_within(guard->path, planned)) {
+            guard->path = arena_format(arena, "%s%s", places[i], guard->path + strlen(planned));
+            return;
+        }
+    }
+}
+
 static bool attach_mounts(struct container *container, int *trees, struct error *error)
 {
     struct arena *arena = &container->orders.arena;
     struct view *view = &container->orders.view;
-    for (size_t i = 0; i < view->mounts.count; i++)
-        view->mounts.items[i].path = trace_path(arena, view->mounts.items[i].path).real;
-    for (size_t i = 0; i < view->mounts.count; i++)
-        if (!tree_attach_anew(fd_take(&trees[i]), view->mounts.items[i].path, error))
+    const char **places = arena_new(arena, view->mounts.count, sizeof *places);
+    for (size_t i = 0; i < view->mounts.count; i++) {
+        places[i] = trace_path(arena, view->mounts.items[i].path).real;
+        if (strcmp(places[i], "/") == 0 || path_is_within(places[i], SANDBOX_OWN_FOLDER))
+            return fail(error, "the image leads %s to %s, where nothing can be mounted",
+                        view->mounts.items[i].path, places[i]);
+        if (!tree_attach_anew(fd_take(&trees[i]), places[i], error))
             return false;
+    }
     for (size_t i = 0; i < view->guards.count; i++)
-        view->guards.items[i].path = follow_image(arena, view->guards.items[i].path);
+        move_guard(arena, view, places, &view->guards.items[i]);
+    for (size_t i = 0; i < view->mounts.count; i++)
+        view->mounts.items[i].path = places[i];
     return true;
 }
 

@@ -75,7 +75,7 @@ def test_a_stored_ca_goes_on_signing(postern, serve):
 @pytest.mark.parametrize("spoil, complaint", [
     (lambda text: text.replace("postern-ca 1", "postern-ca 2"), "newer postern"),
     (lambda text: text[:200], "damaged"),
-    (lambda text: text[:-100], "private key"),
+    (lambda text: text.partition("-----BEGIN PRIVATE")[0], "private key"),
     (lambda text: "", "no PEM certificate"),
 ])
 def test_a_stored_ca_that_cannot_be_used_is_never_replaced(postern, spoil, complaint):

@@ -131,6 +131,16 @@ def test_filesystem_rules(postern, podman, runtime):
     assert succeeding(postern, policy(runtime), tries) == taken + always
 
 
+def test_symlinks_in_the_image_lead_nowhere_new(postern, podman):
+    outside = postern.folder / "outside"
+    outside.mkdir()
+    podman.make_image({**busybox(), "tmp": "/var/elsewhere", "etc/ssl": str(outside)})
+    postern.write("work/.env", "hidden")
+    tries = ["touch made", "cat .env", "cat /etc/ssl/certs/ca-certificates.crt"]
+    assert succeeding(postern, policy("runc", {"deny": [".env"]}), tries) == tries[::2]
+    assert not list(outside.iterdir())
+
+
 @both
 def test_a_rotated_secret_file_stays_hidden(postern, podman, runtime):
     secret = postern.write("work/api.key", postern.secret())

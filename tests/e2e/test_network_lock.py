@@ -168,6 +168,25 @@ def test_programs_go_by_executable_symlink_and_ancestor(postern, origin, tools, 
     assert (refusal["reason"], refusal["program"]) == ("program_not_allowed", f"{tools}/bad")
 
 
+def test_program_is_found_behind_a_dual_stack_socket_and_a_changed_port(postern, origins):
+    """Two connections from one port meet at one listener, so NAT gives the second another."""
+    one, other = origins(tls=False), origins(tls=False)
+    script = f"""
+import socket
+address = "::ffff:" + socket.gethostbyname("{one.host}")
+for port in {one.port}, {other.port}:
+    each = socket.socket(socket.AF_INET6)
+    each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    each.bind(("::", 9000))
+    each.connect((address, port))
+    each.send(b"GET / HTTP/1.1\\r\\nHost: {one.host}:%d\\r\\n\\r\\n" % port)
+    print(each.recv(12).decode())
+    each.detach()
+"""
+    policy = {"network": {"allow": allow(one, other, programs=[PYTHON])}}
+    assert postern.run([PYTHON, "-c", script], policy=policy).stdout == "HTTP/1.1 200\n" * 2
+
+
 def test_deny_by_program_follows_symlinks(postern, origin, tools):
     network = {"allow": allow(origin),
                "deny": [{"host": origin.host, "programs": [f"{tools}/link"]}]}

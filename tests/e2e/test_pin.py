@@ -81,6 +81,15 @@ def test_no_way_out_but_the_gateway_until_unpinned(gateway, near, far, origin):
     assert "was not pinned" in pin(gateway, near, command="unpin").stderr
 
 
+def test_programs_rules_hold_under_a_pin(serve, near, origin):
+    gateway = serve({"network": {"allow": allow(origin, programs=[need("curl")])}})
+    pin(gateway, near)
+    assert fetch(gateway, near, origin) == fetch(gateway, near, origin, proxy=True) == "200"
+    gateway.reload("test.yaml", {"network": {"allow": allow(origin, programs=[need("git")])}})
+    assert fetch(gateway, near, origin) != "200"
+    gateway.record("request", reason="program_not_allowed", program=need("curl"))
+
+
 def test_earlier_connections_are_cut_and_local_ones_kept(gateway, near, far):
     def connect():
         own = socket.create_server(("192.0.2.2", 0))
