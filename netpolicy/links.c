@@ -37,8 +37,8 @@ static int note_link(const struct nlmsghdr *message, void *context)
 bool links_list(int route, struct arena *arena, struct links *links, struct error *error)
 {
     union netlink_request request;
-    struct listing listing = {arena, links};
     *links = (struct links){0};
+    struct listing listing = {arena, links};
     netlink_begin(&request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
     return netlink_ask(route, &request, note_link, &listing) ||
            fail_errno(error, "cannot list the network links");

@@ -20,7 +20,8 @@
 /* Without root, the container's user is this namespace's root. */
 static struct identity owner_of_files(const struct container *container)
 {
-    return container->is_rootless ? (struct identity){0} : container->user;
+    const struct identity root = {0};
+    return container->is_rootless ? root : container->user;
 }
 
 static int fresh_tree(struct container *container, const char *path, struct error *error)

@@ -75,7 +75,8 @@ def test_gvisor_is_the_default(postern, podman):
 @both
 def test_command_is_unprivileged_and_its_streams_and_status_pass(postern, podman, runtime):
     rules = policy(runtime, env={"pass": ["PASSED"], "set": {"LINES_OF": "a\nb"}})
-    script = ("cat; id -u; grep CapBnd /proc/self/status; echo $FROM_IMAGE $PASSED $LINES_OF $KEPT; "
+    script = ("cat; id -u; grep CapBnd /proc/self/status; "
+              "echo $FROM_IMAGE $PASSED $LINES_OF $KEPT; "
               "touch /bin/x || touch made; echo complaint >&2; exit 7")
     result = postern.run(script, policy=rules, input="input\n", expect=7,
                          env={"PASSED": "passed", "KEPT": "kept"})
@@ -92,7 +93,8 @@ def test_key_is_injected_and_the_lock_holds(postern, podman, processes, origins,
     origin, key = machine.call(origins), postern.secret("KEY")
     escape = f"echo $0-tcp- | nc -w9 {ways_out.FAR} 443; nslookup $0-dns-.test {ways_out.FAR}; " \
              f"echo $0-tcp6- | nc -w9 {ways_out.FAR6} 443; true"
-    machine.run(need("busybox"), "sh", "-c", escape.replace("nslookup", "timeout 1 nslookup"), "open")
+    control = escape.replace("nslookup", "timeout 2 nslookup")
+    machine.run(need("busybox"), "sh", "-c", control, "open")
     assert far.arrived("open") == {"tcp", "tcp6", "dns"}
 
     curl = f'curl -sf -H "Authorization: Bearer $KEY" {origin.url}'
@@ -123,7 +125,8 @@ def test_filesystem_rules(postern, podman, runtime):
              f"cat /proc/self/root{work}/conf/.env", "mv conf moved && mv moved conf"]
     always = ["touch /tmp/a ~/a a .git/a", "mkdir d && mv a d"]
     never = ["echo >>.git/config", "touch .git/hooks/pre-commit", "mv .git git", "touch /etc/a",
-             f"touch '{shown}/new'", f"ls {postern.state}/ca.key", f"ls {postern.folder}/origin-ca.pem"]
+             f"touch '{shown}/new'", f"ls {postern.state}/ca.key",
+             f"ls {postern.folder}/origin-ca.pem"]
     tries = given + taken + always + never
     assert succeeding(postern, rules, tries) == given + always
     assert (cache / "new").exists() and not (work / "made-up").exists()
@@ -319,8 +322,7 @@ def test_missing_things(postern, podman):
 
 
 def test_broken_gvisor_falls_back_only_under_auto(postern, podman):
-    broken = postern.write("runsc", f'#!/bin/sh\n[ "$1" = --version ] && exec {need("runsc")} "$@"\n'
-                                    "echo no platform >&2; exit 1\n", 0o755)
+    broken = postern.write("runsc", "#!/bin/sh\necho no platform >&2; exit 1\n", 0o755)
     with podman.settings.open("a") as settings:
         settings.write(f'[engine.runtimes]\nrunsc = ["{broken}"]\n')
     assert "health check" in postern.run("touch ran", policy=policy("runsc"), expect=125).stderr

@@ -149,9 +149,8 @@ def tools(postern):
 
 
 def statuses(postern, origin, network, commands, flags=""):
-    script = "; ".join(
-        each.replace("@", f"{flags} -so /dev/null -w %{{http_connect}}:%{{http_code}}, {origin.url}")
-        for each in commands)
+    arguments = f"{flags} -so /dev/null -w :%{{http_code}}, {origin.url}"
+    script = "; ".join(each.replace("@", arguments) for each in commands)
     printed = postern.run(script + "; true", policy={"network": network}).stdout
     return [each.endswith(":200") for each in printed.split(",")[:-1]]
 

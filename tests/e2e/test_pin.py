@@ -55,9 +55,9 @@ def fetch(gateway, namespace, origin, proxy=False):
     ca = gateway.postern.write("ca.pem", gateway.ca_pem, 0o644)
     names = gateway.postern.write("resolv.conf", f"nameserver {ways_out.FAR}\n", 0o644)
     return namespace.run(
-        "unshare", "--mount", "sh", "-c", f'mount --bind {names} /etc/resolv.conf && exec "$@"', "-",
-        *as_user(WORKLOAD), need("curl"), "-so", "/dev/null", "-w", "%{http_code}", "--cacert", ca,
-        *(["--proxy", f"127.0.0.1:{gateway.port}"] if proxy else []), origin.url, expect=None)
+        "unshare", "--mount", "sh", "-c", f'mount --bind {names} /etc/resolv.conf && exec "$@"',
+        "-", *as_user(WORKLOAD), need("curl"), "-so", "/dev/null", "-w", "%{http_code}", origin.url,
+        "--cacert", ca, *(["--proxy", f"127.0.0.1:{gateway.port}"] if proxy else []), expect=None)
 
 
 def pin_files(postern):
