@@ -247,6 +247,9 @@ static bool read_shape(struct reader *reader, const struct type *type, const str
             return is_empty;
         read_named(reader, type, node, value);
     } else if (type->shape == SHAPE_LIST) {
+        /* Taken as one name, `deny: az, kubectl` would deny neither. */
+        if (node->line && strchr(node->text, ','))
+            return reject(reader, node, "this is one value with a comma; write a list as [a, b]");
         for (size_t i = 0; i < node_item_count(node) && !is_empty; i++)
             read_element(reader, type, (struct node_entry){.value = node_item(node, i)}, value);
     } else if (node->kind == NODE_MAP && type->read_map) {

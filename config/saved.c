@@ -129,26 +129,37 @@ static bool has_bare_star(struct slice line)
     return false;
 }
 
+/* The parser often notices a mistake only on the line after it. */
+static const char *likely_cause(struct slice line, struct slice before, const char *problem)
+{
+    if (strstr(problem, "alphabetic or numeric") && has_bare_star(line))
+        return "an unquoted * starts a YAML alias; put the pattern in quotes, as in "
+               "\"*.example.com\"";
+    if (strstr(problem, "tab character") ||
+        (strstr(problem, "cannot start any token") && slice_find_byte(line, '\t') != NOT_FOUND))
+        return "YAML does not allow a tab here; indent with spaces";
+    if (slice_starts(line, "```"))
+        return "this is a Markdown fence; remove the ``` lines";
+    if (slice_starts(slice_trim(line), "//") || slice_starts(slice_trim(before), "//"))
+        return "// here or on the line before starts no comment; write # instead";
+    if (slice_find(line, SLICE("\xc2\xa0")) != NOT_FOUND ||
+        slice_find(before, SLICE("\xc2\xa0")) != NOT_FOUND)
+        return "there is a no-break space here or on the line before; use plain spaces";
+    if (strstr(problem, "mapping values are not allowed"))
+        return "a key cannot start here; check the indentation, or quote a value that holds a "
+               "colon and a space";
+    return NULL;
+}
+
 void saved_text_diagnose(struct slice text, struct origin origin, const char *problem,
                          struct report *report)
 {
-    struct slice line = line_at(text, origin.line);
-    if (strstr(problem, "alphabetic or numeric") && has_bare_star(line))
-        problem = "an unquoted * starts a YAML alias; put the pattern in quotes, as in "
-                  "\"*.example.com\"";
-    else if (strstr(problem, "tab character") || (strstr(problem, "cannot start any token") &&
-                                                  slice_find_byte(line, '\t') != NOT_FOUND))
-        problem = "YAML does not allow a tab here; indent with spaces";
-    else if (slice_find(line, SLICE("\xc2\xa0")) != NOT_FOUND)
-        problem = "this line holds a no-break space, as text pasted from a page may; use spaces";
-    else if (strstr(problem, "mapping values are not allowed"))
-        problem = "a key cannot start here; check the indentation, or quote a value that holds "
-                  "a colon and a space";
-    else {
+    const char *cause =
+        likely_cause(line_at(text, origin.line), line_at(text, origin.line - 1), problem);
+    if (cause)
+        report_error(report, origin, "%s", cause);
+    else
         report_error(report, origin,
                      "this is not valid YAML (%s); check indentation, brackets and quotes",
                      problem);
-        return;
-    }
-    report_error(report, origin, "%s", problem);
 }

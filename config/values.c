@@ -39,6 +39,8 @@ bool is_variable_name(struct slice text)
 
 bool parse_text(struct reader *reader, const struct node *node, void *value)
 {
+    if (slice_starts(node_word(node), "\u201c") || slice_starts(node_word(node), "\u2018"))
+        return reject(reader, node, "a curly quote would be part of the value; use straight ones");
     for (const char *c = node->text; *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f)
             return false;
