@@ -271,7 +271,7 @@ static const struct holding *find_watched(const struct keeper *keeper,
 bool keeper_settle(struct keeper *keeper, struct error *error)
 {
     keeper->is_settling = true;
-    while (find_watched(keeper, is_awaited))
+    while (find_watched(keeper, is_awaited) && !loop_is_quitting())
         loop_turn(TICK_MS);
     keeper->is_settling = false;
     const struct holding *lacking = find_watched(keeper, has_no_value);

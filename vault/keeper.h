@@ -33,8 +33,8 @@ const char *keeper_problem(const struct keeper_watch *watch);        /* why; fit
  * one, so that it scrubs them too. */
 const struct secret *keeper_past_value(const struct keeper_watch *watch, size_t index);
 
-/* For start-up: turns the loop until each first fetch has ended. False, naming the secret and the
- * cause, where a watch is left without a value; the keeper goes on trying. */
+/* For start-up: turns the loop until each first fetch has ended, or loop_quit(). False, naming the
+ * secret and the cause, where a watch is left without a value; the keeper goes on trying. */
 MUST_CHECK bool keeper_settle(struct keeper *keeper, struct error *error);
 
 /* Reads an env:, file: or vault: source once, for a password or token. The caller frees it. */

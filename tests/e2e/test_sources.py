@@ -86,6 +86,17 @@ def test_a_source_that_is_down_costs_only_its_secret(postern, serve, origin):
     await_sent(gateway, origin, second)
 
 
+def test_serve_can_be_stopped_during_its_first_fetch(postern, origin):
+    began = postern.folder / "began"
+    postern.write("p.yaml", bound(origin, {"command": ["sh", "-c", f">{began}; exec sleep 55"]}))
+    file = postern.write("g.yaml", {"sandboxes": {"a": {"policy": "p.yaml", "listen": "unix:a"}}})
+    process = postern.processes.start([postern.executable, "serve", "-c", file],
+                                      **postern.options())
+    wait_until(began.exists, "the command to start")
+    process.terminate()
+    assert process.wait(30) == 0
+
+
 def oauth_source(postern, url, issuer, refreshes=False, **more):
     postern.env.update(CLIENT_SECRET=issuer.client_secret, REFRESH=issuer.first_refresh_token)
     return {"oauth2": {"token_url": url + "/token", "client_id": issuer.client_id,
