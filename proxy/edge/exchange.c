@@ -103,11 +103,6 @@ void edge_link_start(int fd, void (*lost)(void *))
                                                 .message_limit = link_message_limit(&edge.limits)});
 }
 
-size_t edge_exchange_count(void)
-{
-    return open_count;
-}
-
 bool edge_link_must_wait(struct task *task, void (*resume)(struct task *))
 {
     if (channel_backlog(edge.link) < BACKLOG_LIMIT)

@@ -17,7 +17,6 @@ struct edge_exchange {
 
 /* Takes `fd`. */
 void edge_link_start(int fd, void (*lost)(void *));
-size_t edge_exchange_count(void);
 /* True where egress is so far behind that no more input should be taken. `resume` then runs once
  * it has caught up, unless the task is cancelled. */
 bool edge_link_must_wait(struct task *task, void (*resume)(struct task *));

@@ -117,9 +117,10 @@ static int on_invalid_frame(nghttp2_session *session, const nghttp2_frame *frame
     return 0;
 }
 
+/* Calls, not exchanges: one whose client does not read holds memory after egress is done. */
 static bool has_room_for_call(void)
 {
-    return edge_exchange_count() <
+    return h2_call_count() <=
            edge.limits.connections * STREAMS_PER_CONNECTION_SLOT + edge.limits.http2_streams;
 }
 

@@ -40,6 +40,7 @@ struct h2_call {
 struct h2_call *h2_call_new(struct http2 *http2, int32_t id);
 /* Aborts its exchange, if that is still open. */
 void h2_call_free(struct h2_call *call);
+size_t h2_call_count(void); /* on all connections */
 /* These two borrow a buffer, and give it back once it is empty. */
 void h2_call_queue(struct buf *queue, struct slice data);
 void h2_call_dequeue(struct buf *queue, size_t count);

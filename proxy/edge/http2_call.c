@@ -10,7 +10,7 @@ enum {
 };
 
 static struct list spare;
-static size_t spare_count;
+static size_t spare_count, live_count;
 static struct pool queues;
 
 struct h2_call *h2_call_new(struct http2 *http2, int32_t id)
@@ -18,6 +18,7 @@ struct h2_call *h2_call_new(struct http2 *http2, int32_t id)
     struct list *node = list_take_first(&spare);
     struct h2_call *call =
         node ? CONTAINER_OF(node, struct h2_call, node) : memory_new(1, sizeof *call);
+    live_count++;
     spare_count -= node != NULL;
     *call = (struct h2_call){
         .http2 = http2, .id = id, .arena = call->arena, .head.body_length = BODY_UNKNOWN};
@@ -29,6 +30,7 @@ void h2_call_free(struct h2_call *call)
 {
     edge_exchange_abort(&call->exchange);
     list_remove(&call->node);
+    live_count--;
     pool_reclaim(&queues, &call->up);
     pool_reclaim(&queues, &call->down);
     if (spare_count < SPARE_LIMIT) {
@@ -39,6 +41,11 @@ void h2_call_free(struct h2_call *call)
         arena_free(&call->arena);
         free(call);
     }
+}
+
+size_t h2_call_count(void)
+{
+    return live_count;
 }
 
 void h2_call_queue(struct buf *queue, struct slice data)

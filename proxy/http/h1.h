@@ -38,6 +38,7 @@ struct h1_reader {
     uint64_t remaining;
     size_t scanned, line_start, line_count;
     enum h1_body_state body;
+    uint8_t empty_lines; /* since the last request */
     /* Of the last head. */
     bool is_http10;
     bool closes; /* the connection ends with this message */

@@ -6,6 +6,7 @@
 enum {
     NAMED_LIMIT = 16,
     METHOD_LIMIT = 32,
+    EMPTY_LINE_LIMIT = 4,
 };
 
 /* What a head's hop-by-hop fields said. */
@@ -257,6 +258,9 @@ enum h1_result h1_read_request(struct h1_reader *reader, struct slice *input, ui
         enum h1_result found = h1_find_lines(reader, H1_REQUEST_HEAD, input, &lines, refusal);
         if (found != H1_DONE)
             return found;
+        reader->empty_lines = (uint8_t)(lines.count ? 0 : reader->empty_lines + 1);
+        if (reader->empty_lines > EMPTY_LINE_LIMIT)
+            return h1_invalid(refusal, 400, "there are too many empty lines before the request");
     }
     struct hop hop = {.length = BODY_NONE, .is_request = true};
     if (!read_request_line(reader, h1_take_line(&lines), arena, request, refusal) ||

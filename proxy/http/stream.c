@@ -306,7 +306,7 @@ static void on_ready(struct watch *watch, uint32_t events)
     if (!(events & (EPOLLIN | EPOLLERR | EPOLLHUP)) || stream->failure)
         return;
     if (stream->has_ended) {
-        if (events & EPOLLERR || (events & EPOLLHUP && !stream->is_shut))
+        if (events & EPOLLERR)
             set_failure(stream, "the peer has closed the connection");
     } else if (stream->is_paused && !stream->is_handshaking) {
         /* Even an error waits its turn, behind what was sent before it. */

@@ -1,6 +1,6 @@
 #include "proxy/rules/graphql_document.h"
 
-#include "base/buf.h"
+#include "base/text.h"
 
 #define BLOCK_QUOTE "\"\"\""
 
@@ -115,7 +115,9 @@ static void next(struct reader *reader)
 
 static char mark(const struct reader *reader)
 {
-    return reader->type == TOKEN_MARK ? reader->token.ptr[0] : '\0';
+    if (reader->type != TOKEN_MARK)
+        return '\0';
+    return reader->token.ptr[0];
 }
 
 static bool take_word(struct reader *reader, const char *word)
@@ -189,11 +191,23 @@ static bool read_signature(struct reader *reader, unsigned *kinds)
     return skip_arguments(reader);
 }
 
+/* A lax decoder may take a quote into a broken character. */
+static bool is_utf8(struct slice text)
+{
+    for (uint32_t code_point; text.len;) {
+        size_t length = (uint8_t)text.ptr[0] < 0x80 ? 1 : utf8_decode(text, &code_point);
+        if (length == 0)
+            return false;
+        text = slice_from(text, length);
+    }
+    return true;
+}
+
 bool graphql_document_read(struct slice text, size_t nesting_limit, unsigned *kinds)
 {
     struct reader reader = {.rest = text, .nesting_limit = nesting_limit};
     unsigned found = 0;
-    bool is_well = true;
+    bool is_well = is_utf8(text);
     slice_skip(&reader.rest, "\xef\xbb\xbf");
     for (next(&reader); is_well && reader.type != TOKEN_END;)
         is_well = read_signature(&reader, &found) && skip_directives(&reader) &&

@@ -20,7 +20,7 @@ def test_one_refused_ref_stops_a_whole_push_and_git_says_why(serve, origins, fol
 
     def git(*words):
         return gateway.client([need("git"), "-c", f"http.version={version}", "-c", "user.name=a",
-                               "-c", "user.email=a@example.test", "-c", "core.compression=0", *words])
+                               "-c", "user.email=a@example.test", *words])
 
     def branches():
         return git("-C", folder / "repo", "branch", "--format=%(refname:short)").stdout.split()
@@ -74,7 +74,8 @@ def test_mcp_lets_only_the_named_tools_be_called(serve, origin):
                            "params": {"name": name}})
 
     def post(text):
-        return gateway.request(origin.url, "POST", iter([text[:9].encode(), text[9:].encode()]), JSON)
+        chunks = iter([text[:9].encode(), text[9:].encode()])
+        return gateway.request(origin.url, "POST", chunks, JSON)
 
     assert post(call("delete")).reason == "tool_not_allowed"
     assert post(f"[{call('read_a')}, {call('delete')}]").reason == "tool_not_allowed"

@@ -64,7 +64,8 @@ def test_a_malformed_request_gets_its_status_and_nothing_goes_upstream(serve, or
     assert origin.connections == []
     assert len(gateway.postern.records("request", verdict="deny")) == len(cases)
     with open_tls(gateway, origin.authority) as connection:
-        assert ask(connection, get(origin, "/" + "a" * 60_000, f"A: {'a' * 60_000}\r\n")).status == 200
+        within_limits = get(origin, "/" + "a" * 60_000, f"A: {'a' * 60_000}\r\n")
+        assert ask(connection, within_limits).status == 200
 
 
 def test_a_body_that_goes_bad_later_never_ends_upstream(serve, origin):
@@ -113,7 +114,8 @@ def test_connect_sni_and_host_must_agree(serve, origins):
         for request in [get(other), get(other, other.url), get(origin).replace(
                 str(origin.port), "1"), get(origin, f"http://{origin.authority}/")]:
             assert ask(connection, request).reason == "authority_mismatch", request
-        assert ask(connection, get(origin).replace("api.example.test", "API.example.test.")).status == 200
+        respelled = get(origin).replace("api.example.test", "API.example.test.")
+        assert ask(connection, respelled).status == 200
         assert ask(connection, f"CONNECT {other.authority} HTTP/1.1\r\n\r\n").status == 400
     careless = ssl.create_default_context(cadata=gateway.ca_pem)
     careless.check_hostname = False
@@ -133,7 +135,8 @@ def test_a_client_that_does_not_trust_the_ca_is_explained_in_the_log(serve, orig
 def test_a_refused_upload_is_heard_with_or_without_expect(serve, origin):
     gateway = serve({"network": {"allow": allow(origin, methods=["GET"])}})
     with open_tls(gateway, origin.authority) as connection:
-        assert ask(connection, post(origin, "Content-Length: 3000000", "a" * 3_000_000)).status == 403
+        upload = post(origin, "Content-Length: 3000000", "a" * 3_000_000)
+        assert ask(connection, upload).status == 403
         assert ask(connection, get(origin)).status == 200
         answer = ask(connection, post(origin, "Content-Length: 5\r\nExpect: 100-continue"))
         assert (answer.status, answer.headers["Connection"]) == (403, "close")
@@ -145,7 +148,8 @@ def test_bodies_of_many_windows_go_both_ways(serve, origins, folder, version):
     gateway = serve({"network": {"allow": allow(origin, paths=["/"])}})
     sent = os.urandom(5_000_000)
     (folder / "up").write_bytes(sent)
-    upload = [version, "--data-binary", f"@{folder}/up", "-o", folder / "down", "-w", "%{http_code}"]
+    upload = [version, "--data-binary", f"@{folder}/up", "-o", folder / "down",
+              "-w", "%{http_code}"]
     for framing in ([], ["-H", "Transfer-Encoding: chunked"]):
         assert gateway.curl(*upload, *framing, origin.url).stdout == "200"
         assert hashlib.md5((folder / "down").read_bytes()).digest() == hashlib.md5(sent).digest()

@@ -60,7 +60,8 @@ def test_only_listed_clients_are_served(serve, origins):
 
 
 def test_a_unix_listener(serve, origin, folder):
-    gateway = serve({"network": {"allow": allow(origin)}}, sandbox={"listen": f"unix:{folder}/proxy"})
+    gateway = serve({"network": {"allow": allow(origin)}},
+                    sandbox={"listen": f"unix:{folder}/proxy"})
     with socket.socket(socket.AF_UNIX) as plain:
         plain.settimeout(30)
         plain.connect(f"{folder}/proxy")
@@ -114,7 +115,8 @@ def test_slow_and_idle_clients_are_timed_out(serve, origins):
     gateway = serve({"network": {"allow": allow(origin, plain)}},
                     limits={"handshake_timeout": "2s", "head_timeout": "2s", "idle_timeout": "2s"})
     assert gateway.tls
-    silent, shaking, trickling = dial(gateway), open_tunnel(gateway, origin.authority), dial(gateway)
+    silent, trickling = dial(gateway), dial(gateway)
+    shaking = open_tunnel(gateway, origin.authority)
     shaking.sendall(b"\x16\x03\x01")
     trickling.sendall(b"GET http://a/ HTTP/1.1\r\nA: ")
     idle = open_tunnel(gateway, plain.authority)
@@ -154,9 +156,10 @@ def test_a_client_that_pipelines_and_never_reads_is_held(serve, nginx):
     (server.root / "file").write_bytes(bytes(100_000))
     gateway = serve({"network": {"allow": allow(server)}})
     with dial(gateway) as greedy, dial(gateway) as other:
-        greedy.sendall(get(server, f"{server.url}/file").encode() * 1000)
+        request = get(server, f"{server.url}/file")
+        greedy.sendall(request.encode() * 1000)
         for _ in range(600):  # the two would take turns, if nothing held the first
-            assert ask(other, get(server, f"{server.url}/file").replace("GET", "HEAD")).status == 200
+            assert ask(other, request.replace("GET", "HEAD")).status == 200
         assert 0 < server.access_log.read_text().count("GET") < 300
 
 

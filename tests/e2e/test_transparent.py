@@ -113,8 +113,9 @@ show("looked up")
 input()
 show(greeting(address, {server.port}))
 """)
-        run = processes.start([postern.executable, "run", *postern.run_flags(policy), "--", *script],
-                              stdin=subprocess.PIPE, stdout=subprocess.PIPE, **postern.options())
+        run = processes.start(
+            [postern.executable, "run", *postern.run_flags(policy), "--", *script],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, **postern.options())
         assert b"looked up" in run.stdout.readline()
         [edge] = [pid for pid in descendants(run.pid) if process_name(pid) == "postern-edge"]
         os.kill(edge, signal.SIGKILL)

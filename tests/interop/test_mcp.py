@@ -47,7 +47,8 @@ def test_an_allowed_tool_runs_with_the_key_and_another_is_refused(postern, proce
     processes.start([need("node"), "-e", SERVER, port, identity.cert, identity.key, log], port,
                     env={"NODE_PATH": str(modules)})
     secret, host = postern.secret("KEY"), f"{HOSTS[0]}:{port}"
-    shown = postern.run([need("node"), "-e", CLIENT, f"https://{host}/mcp"], "--read", modules, policy={
+    client = [need("node"), "-e", CLIENT, f"https://{host}/mcp"]
+    shown = postern.run(client, "--read", modules, policy={
         "network": {"allow": [{"host": host, "mcp": {"tools": ["read_*"]}}]},
         "secrets": {"KEY": {"hosts": [host], "from": "env:KEY"}},
         "process": {"env": {"set": {"NODE_PATH": str(modules)}}}}).stdout

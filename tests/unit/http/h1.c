@@ -47,6 +47,7 @@ static const struct example {
     {NULL, CHUNKED "1\r\nab\r\n", "POST a:80/ [a!400"},
     {NULL, CHUNKED "0\r\nGET /x HTTP/1.1\r\n\r\n", "POST a:80/ [!400"},
     /* Lines. */
+    {NULL, "\r\n\r\n\r\n\r\n\r\n" GET "\r\n", "!400"},
     {NULL, GET "A: b\r\n c\r\n\r\n", "!400"},
     {NULL, GET "A: b\nC: d\r\n\r\n", "!400"},
     {NULL, GET "A: b\rC: d\r\n\r\n", "!400"},
@@ -150,8 +151,7 @@ Test(h1, never_searches_a_byte_twice)
 Test(h1, frames_a_response_for_its_client)
 {
     static const struct {
-        uint16_t status;
-        int64_t length;
+        int64_t status, length;
         struct h1_client client;
         const char *after_status;
     } cases[] = {
@@ -165,7 +165,7 @@ Test(h1, frames_a_response_for_its_client)
     for (size_t i = 0; i < COUNT(cases); i++) {
         SCOPED(buf_free) struct buf out = {0};
         struct h1_writer writer;
-        struct head head = {.status = cases[i].status, .body_length = cases[i].length};
+        struct head head = {.status = (uint16_t)cases[i].status, .body_length = cases[i].length};
         h1_write_response(&writer, &out, &head, cases[i].client);
         cr_assert(h1_write_data(&writer, &out, SLICE("hi")) && h1_write_end(&writer, &out, NULL));
         cr_assert_str_eq(strchr(buf_text(&out), '\n') + 1, cases[i].after_status);

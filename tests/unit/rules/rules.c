@@ -70,6 +70,8 @@ Test(rules, graphql_finds_every_operation_or_refuses)
         {"/", DOCUMENT, "{a(b: \"\n\")}", REFUSED},
         {"/", DOCUMENT, "{a(b}) mutation{c}", REFUSED},
         {"/", DOCUMENT, "query A mutation {a}", REFUSED},
+        {"/", DOCUMENT, "{a(b: \"\xc3\xa9\")}", "query"},
+        {"/", DOCUMENT, "{a(b: \"\xc3\")}", REFUSED},
         {"/", DOCUMENT, "Mutation {a}", REFUSED},
         {"/", DOCUMENT, "fragment F on T {a}", REFUSED},
         {"/", DOCUMENT, "{a{a{a{a{a{a{a{a{a}}}}}}}}}", REFUSED},
