@@ -116,7 +116,7 @@ static struct slice line_at(struct slice text, uint32_t number)
     struct slice line = {0};
     while (number && slice_next(&text, '\n', &line))
         number--;
-    return number ? (struct slice){0} : line;
+    return number ? SLICE("") : line;
 }
 
 static bool has_bare_star(struct slice line)

@@ -63,7 +63,7 @@ static json_t *describe_in_full(const struct type *type, json_t *definitions)
     if (type->shape == SHAPE_POINTER)
         return describe(type->element, definitions);
     json_t *element = type->element ? describe(type->element, definitions) : NULL;
-    if (type->name_type)
+    if (type->element && type->name_type)
         return json_pack("{s:s,s:o}", "type", "object", "additionalProperties",
                          type->element->parse ? element : or_null(element));
     if (element) /* one value stands for a list of one */

@@ -186,7 +186,7 @@ static void add_cause(struct buf *out, const struct facts *facts, const struct v
         [FOUND_OPERATION] = "no rule allows this GraphQL operation",
         [FOUND_TOOL] = "no rule allows this tool call",
         [FOUND_DENY] = "a rule denies it",
-        [FOUND_PROVIDER_ALIAS] = "that is a model provider's address; call " INFERENCE_HOST,
+        [FOUND_PROVIDER_ALIAS] = "that is a model provider's address; call it by its own URL",
         [FOUND_OPAQUE] = "it is allowed only where it can be inspected; remove `protocol`",
         [FOUND_DOT_SEGMENT] = "a path must start with / and hold no . or .. segment",
     };

@@ -7,7 +7,7 @@ from rig import ON_PROXY_CORE, SECONDS, Rig, alternate
 
 
 def nanoseconds(rules: int) -> float:
-    command = [*ON_PROXY_CORE, str(EXECUTABLE.parent / "bench-decide"), str(rules), str(SECONDS / 4)]
+    command = [*ON_PROXY_CORE, f"{EXECUTABLE.parent}/bench-decide", str(rules), str(SECONDS / 4)]
     return float(subprocess.run(command, check=True, capture_output=True).stdout)
 
 

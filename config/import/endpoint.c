@@ -60,9 +60,11 @@ static bool is_any_path(const char *path)
     return !path || strcmp(path, "**") == 0 || strcmp(path, "/**") == 0;
 }
 
-/* There, a segment of two stars stands for at least one segment. */
+/* There, a segment of two stars stands for at least one segment. NULL for any path. */
 static const char *narrow_pattern(struct arena *arena, const char *path)
 {
+    if (!path || is_any_path(path))
+        return NULL;
     SCOPED(buf_free) struct buf pattern = {0};
     buf_add_text(&pattern, path[0] == '*' ? "/*" : "");
     for (const char *c = path; *c; c++) {
@@ -98,8 +100,8 @@ static bool path_covers(const char *wide, const char *narrow)
 static bool limit_path(const struct endpoint_in *in, struct node *rule, const char *path)
 {
     struct arena *arena = &in->importer->arena;
-    const char *inner = is_any_path(path) ? NULL : narrow_pattern(arena, path);
-    const char *outer = is_any_path(in->path) ? NULL : narrow_pattern(arena, in->path);
+    const char *inner = narrow_pattern(arena, path);
+    const char *outer = narrow_pattern(arena, in->path);
     const char *both = !outer || (inner && path_covers(outer, inner)) ? inner : outer;
     if ((both && strpbrk(both, OTHER_WILDCARDS)) ||
         (inner && both == outer && !path_covers(inner, outer))) {

@@ -25,12 +25,13 @@ OPENSHELL = {
         ["POST api.openai.com/v1 --program /usr/lib/node_modules/@openai/codex/bin/codex"],
         ["GET raw.githubusercontent.com/other" + CURL, "POST api.openai.com/v1" + CURL]),
     "openshell-example-multi-agent-notepad": ([f"PUT {NOTES}/a" + CURL], [f"PUT {NOTES}" + CURL]),
-    "openshell-example-policy-advisor": (["POST api.anthropic.com/a"], ["GET api.anthropic.com:444"]),
+    "openshell-example-policy-advisor": (["POST api.anthropic.com/a"], ["GET anthropic.com"]),
     "openshell-example-transparent-tcp-redis": (
         ["CONNECT redis.openshell.demo:6379 --address 10.0.0.1"],
-        ["CONNECT redis.openshell.demo:6379 --address 8.8.8.8", "CONNECT redis.openshell.demo:443"]),
-    "openshell-prover-testdata": (["POST github.com/a --program /sandbox/.uv/python/3/bin/python3.1"],
-                                  ["DELETE api.github.com/a" + CURL]),
+        ["CONNECT redis.openshell.demo:6379 --address 8.8.8.8", "GET redis.openshell.demo"]),
+    "openshell-prover-testdata": (
+        ["POST github.com/a --program /sandbox/.uv/python/3/bin/python3.1"],
+        ["DELETE api.github.com/a" + CURL]),
     "openshell-supervisor-testdata": (["POST github.com/a --program /home/u/.local/bin/copilot"],
                                       ["POST github.com/a" + GIT, "GET gitlab.com" + GIT]),
 }

@@ -40,8 +40,8 @@ def run_under(postern, policy, script, **options):
 
 def test_a_git_and_npm_job_is_learned_and_then_held_to_it(postern, origins):
     source = postern.folder / "repos" / "app.git"
-    for words in [["init", "-q", source], ["-C", source, "-c", "user.name=t", "-c", "user.email=t@t",
-                                           "commit", "-q", "--allow-empty", "-m", "first"]]:
+    author = ["-c", "user.name=t", "-c", "user.email=t@example.test"]
+    for words in [["init", source], ["-C", source, *author, "commit", "--allow-empty", "-m", "a"]]:
         subprocess.run([need("git"), *words], check=True, env=postern.env)
     git = origins(git_backend(source.parent, postern.secret("TOKEN")))
     registry, stranger = npm_registry(origins), origins(host=HOSTS[2])

@@ -60,7 +60,8 @@ sandboxes:
   c: {policy: a.yaml, listen: 0.0.0.0:3129}
 limits: {nesting: 0}
 """)
-    lines = postern("check", gateway, expect=2).stderr.replace(f"{postern.folder}/", "").splitlines()
+    printed = postern("check", gateway, expect=2).stderr
+    lines = printed.replace(f"{postern.folder}/", "").splitlines()
     assert sorted(line.split(": ")[0] for line in lines) == [
         "a.yaml:2:3", "a.yaml:3:31", "a.yaml:4:1", "g.yaml:3:3", "g.yaml:4:31", "g.yaml:5:19"]
     assert all("; " in line for line in lines)

@@ -10,12 +10,14 @@ PUBLIC = {
     "maven": "repo.maven.apache.org/maven2/a.pom", "huggingface": "huggingface.co/a/b/resolve/c",
 }
 MIRRORS = {
-    "pypi": (".config/pip/pip.conf", "[global]\r\nindex-url =\r\n  https://me:pw@{}/repo/simple\r\n"),
+    "pypi": (".config/pip/pip.conf",
+             "[global]\r\nindex-url =\r\n  https://me:pw@{}/repo/simple\r\n"),
     "crates": (".cargo/config.toml", '[source.crates-io]\nreplace-with = "corp" # ours\n'
                                      '[source.corp]\nregistry = "sparse+https://{}/repo/"\n'),
     "go": (".config/go/env", "GOPROXY=https://{}/repo,direct\n"),
-    "maven": (".m2/settings.xml", "<!-- <mirror><url>https://project.test/repo</url></mirror> -->"
-                                  "<mirror><mirrorOf>*</mirrorOf><url>https://{}/repo</url></mirror>"),
+    "maven": (".m2/settings.xml",
+              "<!-- <mirror><url>https://project.test/repo</url></mirror> -->"
+              "<mirror><mirrorOf>*</mirrorOf><url>https://{}/repo</url></mirror>"),
     "npm": (".npmrc", "registry=https://{}/repo/\n"),
 }
 

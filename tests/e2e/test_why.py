@@ -42,7 +42,8 @@ def test_why_agrees_with_the_proxy_on_random_policies(postern, serve, origins, a
     ceiling = postern.write("ceiling.yaml", {
         "network": {"allow": [{"host": "**", "ports": ports, "addresses": "127.0.0.1"}],
                     "deny": [{"host": HOSTS[2], "methods": "DELETE"}]},
-        "secrets": {"KEY": {"hosts": [f"*.example.test:{port}" for port in ports], "add": "bearer"}}})
+        "secrets": {"KEY": {"hosts": [f"*.example.test:{port}" for port in ports],
+                            "add": "bearer"}}})
     policies = {f"p{number}": {
         "network": {"allow": random_rules(dice, ports, 3, addresses="127.0.0.0/8"),
                     "deny": random_rules(dice, ports, number % 2)},

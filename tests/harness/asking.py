@@ -7,7 +7,8 @@ from harness.postern import Postern
 
 def why(postern: Postern, policy: Any, request: str, *flags: Any, **options: Any) -> dict[str, Any]:
     """The answer in JSON for "METHOD URL [FLAG]...", whose status must agree with it."""
-    result = postern("why", "--json", "-p", policy, *flags, *request.split(), expect=None, **options)
+    result = postern("why", "--json", "-p", policy, *flags, *request.split(), expect=None,
+                     **options)
     assert result.returncode in (0, 1), result.stderr
     answer: dict[str, Any] = json.loads(result.stdout)
     assert result.returncode == (answer["verdict"] == "deny")
