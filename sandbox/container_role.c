@@ -32,7 +32,8 @@ static struct {
         size_t count;
     } published;
     bool has_setup, has_launch, is_running, is_out_of_time;
-    int terminal; /* the pty's slave, or -1 */
+    bool may_linger; /* podman may have ended without removing its container */
+    int terminal;    /* the pty's slave, or -1 */
     struct timer deadline;
     int forced_status; /* where not 0, the end was not the command's own */
     struct error why;
@@ -204,6 +205,7 @@ static bool run_stage(struct container *container, enum stage stage, int *status
     self.is_running = true;
     *status = podman_wait(container, &container->is_abandoned);
     self.is_running = false;
+    self.may_linger = *status != 0;
     return true;
 }
 
@@ -253,7 +255,7 @@ static int live(struct container *container, struct error *error)
 static void clean_up(struct container *container)
 {
     struct error error;
-    if (container->root)
+    if (self.may_linger)
         podman_remove(container, container->name);
     if (!container_root_leave(container, &error))
         say("warning: the container %s is left behind: %s", container->holder, error.text);

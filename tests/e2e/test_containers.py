@@ -162,11 +162,12 @@ def test_a_rotated_secret_file_stays_hidden(postern, podman, runtime):
 @both
 def test_host_socket_made_later_is_out_of_reach(postern, podman, runtime):
     podman.make_image({**busybox(), **with_libraries("curl")})
-    checks = json.loads(postern("doctor", "--json").stdout)["checks"]
-    working = {each["name"] for each in checks if each["ok"]}
-    assert runtime in working
-    if runtime == "runc" and "host_sockets" not in working:
-        pytest.skip("needs a kernel whose Landlock covers sockets")
+    if runtime == "runc":
+        checks = json.loads(postern("doctor", "--json").stdout)["checks"]
+        working = {each["name"] for each in checks if each["ok"]}
+        assert working >= {"runsc", "runc"}
+        if "host_sockets" not in working:
+            pytest.skip("needs a kernel whose Landlock covers sockets")
     knock = "curl -m1 --unix-socket late.sock http://socket/"
     process = start(postern, policy(runtime),
                     f"touch ready; until [ -e go ]; do sleep .1; done; {knock}")
@@ -311,6 +312,11 @@ def test_users(postern, podman):
     assert postern.run("id -u", policy=policy("runc", user="4321")).stdout == "4321\n"
     for user, complaint in ("root", "never runs as root"), ("stranger", "no user or group"):
         assert complaint in postern.run("true", policy=policy("runc", user=user), expect=125).stderr
+
+
+def test_image_needs_no_shell_or_library(postern, podman):
+    podman.make_image({"echo": busybox()["bin/busybox"]})
+    assert postern.run(["/echo", "alone"], "--image", IMAGE).stdout == "alone\n"
 
 
 def test_missing_things(postern, podman):
