@@ -1,7 +1,9 @@
 """HTTP/2 from the sandbox, frame by frame."""
 import json
+import random
 import struct
 import threading
+from contextlib import suppress
 
 from harness import raw
 from harness.gateway import allow
@@ -102,6 +104,31 @@ def test_floods_of_resets_and_continuations_end_only_their_connection(serve, ori
         client.until(lambda: client.goaway or client.is_closed)
     assert modest.finish(modest.open("/ok")).headers[":status"] == "200"
     assert len(gateway.postern.records("request")) < 3000
+
+
+def test_frames_in_any_order_end_no_process(serve, origin):
+    gateway = serve({"network": {"allow": allow(origin, paths=["/ok"])}})
+    steady, dice = Frames(gateway, origin.authority), random.Random(1)
+    fields = [("content-length", "0"), ("content-length", "3"), ("te", "trailers"), ("a", ""),
+              ("expect", "100-continue"), ("cookie", ""), ("proxy-a", "b"), ("host", "[")]
+    kinds = [raw.DATA] * 5 + [raw.HEADERS, raw.RST_STREAM, raw.WINDOW_UPDATE]
+    for _ in range(30):
+        client = Frames(gateway, origin.authority)
+        for _ in range(40):
+            some = dice.sample(fields, dice.randrange(3))
+            opened = client.open(dice.choice(["/ok", "/no"]), some, dice.random() < 0.3,
+                                 method=dice.choice(["GET", "HEAD", "PUT"]))
+            for _ in range(dice.randrange(4)):
+                stream, ends = max(1, opened - 2 * dice.randrange(2)), dice.randrange(2)
+                kind = dice.choice(kinds)
+                if kind == raw.HEADERS:
+                    client.send_fields(stream, dice.sample(fields, 1), raw.END_STREAM)
+                else:
+                    client.send(kind, ends, stream, b"abc" if kind == raw.DATA else b"\0\0\0\1")
+        last = client.calls[client.open("/no")]
+        with suppress(OSError), client.socket, client.reader:
+            client.until(lambda: last.has_ended or client.goaway or client.is_closed)
+    assert steady.finish(steady.open("/ok")).headers[":status"] == "200"
 
 
 def test_streams_past_the_limit_do_not_reach_the_origin(serve, origins):

@@ -53,7 +53,13 @@ static void start(void)
         channel_new(fds[1], &(struct channel_setup){.received = answer, .message_limit = KIB});
 }
 
-TestSuite(leaves, .init = start);
+static void finish(void)
+{
+    channel_free(supervisor);
+    channel_free(edge.control);
+}
+
+TestSuite(leaves, .init = start, .fini = finish);
 
 static bool is_resumed;
 
