@@ -19,6 +19,25 @@ void origin_add_text(struct buf *out, const struct origin *origin)
     }
 }
 
+/* YAML refuses or folds more characters than JSON does, so all but ASCII is escaped. */
+static void add_quoted(struct buf *out, struct slice text)
+{
+    buf_add_byte(out, '"');
+    while (text.len) {
+        uint32_t code = 0;
+        size_t length = utf8_decode(text, &code);
+        code = length ? code : 0xfffd;
+        if (code == '"' || code == '\\' || code == '\n')
+            buf_printf(out, "\\%c", code == '\n' ? 'n' : (char)code);
+        else if (code < ' ' || code > '~')
+            buf_printf(out, code > 0xffff ? "\\U%08x" : "\\u%04x", code);
+        else
+            buf_add_byte(out, (char)code);
+        text = slice_from(text, size_max(length, 1));
+    }
+    buf_add_byte(out, '"');
+}
+
 void yaml_add_scalar(struct buf *out, struct slice text)
 {
     bool is_safe = text.len > 0 && text.ptr[0] != '-' && !slice_is_nocase(text, "null");
@@ -29,7 +48,7 @@ void yaml_add_scalar(struct buf *out, struct slice text)
     if (is_safe)
         buf_add(out, text);
     else
-        text_add_json(out, text);
+        add_quoted(out, text);
 }
 
 void path_add_pattern(struct buf *out, struct slice path)

@@ -1,9 +1,12 @@
 """Beneath a ceiling, a policy runs no host command, reads no host file and widens nothing."""
+import subprocess
+
 import pytest
 import yaml
 
 from harness.asking import why
 from harness.gateway import allow
+from harness.needs import need
 from harness.pki import HOSTS
 
 CEILING = """\
@@ -117,3 +120,21 @@ def test_its_denies_and_limits_apply_to_a_policy_that_asks_for_more(postern):
     policy, script = {"process": {"limits": {"file_size": "2MiB"}}}, "cat private; ulimit -f"
     assert postern.run(script, policy=policy).stdout == "hidden words4096\n"
     assert postern.run(script, "--ceiling", ceiling, policy=policy).stdout == "2048\n"
+
+
+def test_the_systems_ceiling_holds_above_one_that_is_named(postern):
+    system = postern.write("system.yaml", {"network": {"allow": "a.test"}})
+    wide = postern.write("wide.yaml", {"network": {"allow": "**"}})
+    own = postern.write("own.yaml", {"secrets": {"K": {"from": "env:K"}}})
+
+    def ask(ceiling, host):
+        """With an /etc of its own, in a namespace that ends with it."""
+        script = 'mount -t tmpfs x /etc && mkdir /etc/postern && cp $0 /etc/postern/ceiling.yaml'
+        return subprocess.run(
+            [need("unshare"), "-rm", "sh", "-c", script + ' && exec "$@"', system,
+             postern.executable, "why", "-p", wide, "--ceiling", ceiling, "GET", host],
+            capture_output=True, text=True, **postern.options())
+
+    assert ask(wide, "a.test").returncode == 0
+    assert "only a change to /etc/postern/ceiling.yaml" in ask(wide, "b.test").stdout
+    assert "only the ceiling says where a secret comes from" in ask(own, "a.test").stderr

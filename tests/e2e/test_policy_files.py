@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from harness.asking import allows, why
+from harness.gateway import allow
 from harness.needs import ROOT, need_module
 
 CLEAN = """\
@@ -170,3 +171,10 @@ def test_the_example_agent_fits_under_the_example_ceiling(postern):
     answer = why(postern, ROOT / "examples/coding-agent.yaml", PUSH + "agent/fix",
                  "--ceiling", ROOT / "examples/ceiling.yaml")
     assert (answer["verdict"], answer["secrets"]) == ("allow", ["GITHUB_TOKEN"])
+
+
+def test_a_policy_of_fifty_thousand_rules_is_served(postern, serve, origin):
+    hosts = [f"host-{number}.example.test" for number in range(50000)]
+    gateway = serve(json.dumps({"network": {"allow": [*hosts, *allow(origin, methods="GET")]}}))
+    assert gateway.request(origin.url).status == 200
+    assert gateway.request(origin.url, "PUT").reason == "request_not_allowed"

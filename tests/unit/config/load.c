@@ -78,6 +78,18 @@ Test(load, what_is_emitted_reads_back_the_same)
     assert_everything(policy);
 }
 
+Test(load, any_text_survives_being_emitted)
+{
+    const char *awkward = "a: \"b\" #\\ \n\t\x7f\xc2\x85\u2028\uffff\U0001f600 ";
+    SCOPED(report_free) struct report report = {0};
+    SCOPED(buf_free) struct buf text = {0};
+    struct node *map = node_new(&report.arena, NODE_MAP);
+    node_put(&report.arena, map, "null", node_new_text(&report.arena, awkward));
+    node_emit(&text, map);
+    const struct node *root = node_parse(buf_slice(&text), "x", &report.arena, &report);
+    cr_assert_str_eq(node_get_text(root, "null"), awkward);
+}
+
 static void assert_error(const struct policy_request *request, const char *expected)
 {
     SCOPED(report_free) struct report report = {0};
