@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "config/explain.h"
+#include "proxy/why/explain.h"
 #include "supervisor/crew.h"
 #include "supervisor/environment.h"
 #include "supervisor/listen.h"

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
 
@@ -20,13 +21,29 @@ static bool read_roots(struct site *site, struct error *error)
     return true;
 }
 
+/* What lies between the scheme and the last @ of a URL, decoded. */
+static struct secret *login_in_url(const struct secret *url)
+{
+    struct slice rest = secret_reveal(url);
+    size_t scheme_end = slice_find(rest, SLICE("://"));
+    rest = slice_from(rest, scheme_end == NOT_FOUND ? 0 : scheme_end + strlen("://"));
+    SCOPED(buf_free) struct buf login = {.wipes = true};
+    percent_decode(&login, slice_head(rest, slice_find_last_byte(rest, '@')));
+    return secret_new(buf_slice(&login));
+}
+
 static bool read_proxy_login(struct site *site, struct keeper *keeper, struct error *error)
 {
     const struct source *source = &site->gateway->upstream.proxy_auth;
     if (source->kind == SOURCE_NONE)
         return true;
-    site->proxy_login = keeper_read(keeper, source, error);
-    return site->proxy_login || fail_within(error, "the parent proxy's login");
+    SCOPED(secret_free) struct secret *value = keeper_read(keeper, source, error);
+    if (!value)
+        return fail_within(error, "the parent proxy's login");
+    site->proxy_login = site->gateway->upstream.proxy_auth_is_url
+                            ? login_in_url(value)
+                            : secret_new(secret_reveal(value));
+    return true;
 }
 
 struct site *site_open(struct gateway *gateway, const char *state, struct keeper *keeper,

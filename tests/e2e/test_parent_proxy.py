@@ -90,6 +90,16 @@ def test_by_address_with_a_login_and_an_exception(serve, squid, origins, postern
     assert f":{exempt.port} " not in squid.log.read_text()
 
 
+def test_run_takes_the_hosts_own_proxy_and_its_login(squid, origin, postern, folder):
+    login = (folder / "login").read_text().strip().replace("-", "%2D")
+    call = f"curl -fsS {origin.url} && env"
+    postern.run(call, "--allow", origin.authority, env={"HTTPS_PROXY": squid.login_url}, expect=22)
+    inside = postern.run(call, "--allow", origin.authority,
+                         env={"HTTPS_PROXY": squid.login_url.replace("//", f"//{login}@")})
+    squid.saw(f"CONNECT 127.0.0.1:{origin.port} corp")
+    assert "corp" not in inside.stdout
+
+
 def test_by_name_and_without_the_login(serve, squid, origins):
     secure, plain = (origins(host=ONLY_SQUID_KNOWS, tls=tls) for tls in (True, False))
     gateway = serve({"network": {"allow": [secure.authority, plain.authority]}},

@@ -56,9 +56,8 @@ def test_git_clones_and_pushes_only_the_refs_allowed(serve, origins, postern, fo
         "secrets": {"KEY": {"hosts": [origin.authority], "add": "basic:x-access-token"}}})
 
     def git(*words, succeeds=True):
-        # Over HTTP/2, Debian 12's git can deadlock by itself: see docs/upstream.md.
         result = gateway.client([need("git"), "-c", "user.name=a", "-c", "user.email=a@a.test",
-                                 "-c", "http.version=HTTP/1.1", *words])
+                                 *words])
         assert (result.returncode == 0) == succeeds, result.stderr
         return result
 
