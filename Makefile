@@ -7,7 +7,7 @@ LINKED := openssl yaml-0.1 jansson libseccomp libmnl libnftnl zlib libzstd libng
 LOADED := libcurl libmicrohttpd
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wformat-truncation=0 -Wvla \
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wformat=2 -Wno-format-truncation -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wimplicit-fallthrough -Wundef -Wwrite-strings
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
 	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection)

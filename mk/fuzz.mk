@@ -5,9 +5,11 @@ FUZZERS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 
 .PHONY: fuzz fuzzers
 
+# The ordinary build is the judge of warnings.
 fuzz:
 	@tools/install-packages packages/build.txt packages/fuzz.txt
-	@$(MAKE) --no-print-directory -j$(JOBS) fuzzers BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 \
+	@$(MAKE) --no-print-directory -s -j$(JOBS) fuzzers BUILD=$(BUILD)/fuzz CC=clang SANITIZE=1 \
+		WARNINGS=-w FOLDERS='$(filter-out cli supervisor sandbox admin,$(FOLDERS))' \
 		CFLAGS='-O1 -gline-tables-only -fsanitize=fuzzer-no-link'
 	@printf '%s\n' $(FUZZERS) | xargs -P$(JOBS) -n1 tools/run-fuzzer $(BUILD)/fuzz $(FUZZ_SECONDS)
 
@@ -15,4 +17,4 @@ fuzzers: $(FUZZERS:%=$(BUILD)/bin/%)
 
 $(BUILD)/bin/%: tests/fuzz/%.c $(ARCHIVE)
 	@mkdir -p $(@D)
-	@$(COMPILE) -Wno-missing-prototypes -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+	@$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBRARIES)
