@@ -138,6 +138,8 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     } else if (!call->is_begun) {
         h2_call_begin(call, !call->has_request_ended);
         http2->connection->has_served = true;
+        if (!h2_call_return_window(call, 0))
+            h2_call_reset(call, NGHTTP2_INTERNAL_ERROR);
     }
     h2_call_send_request(call);
     return 0;
@@ -244,8 +246,8 @@ static bool say_goaway(struct http2 *http2)
 
 static bool is_backed_up(const struct http2 *http2)
 {
-    return nghttp2_session_get_outbound_queue_size(http2->session) >
-           QUEUED_FRAMES_LIMIT + 2 * edge.limits.http2_streams;
+    return http2->held || nghttp2_session_get_outbound_queue_size(http2->session) >
+                              QUEUED_FRAMES_LIMIT + 2 * edge.limits.http2_streams;
 }
 
 /* False where the session can go no further. */

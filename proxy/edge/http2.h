@@ -10,6 +10,7 @@ struct http2 {
     nghttp2_session *session;
     struct list calls;
     size_t continuations; /* of the field block being read */
+    size_t held;          /* in all the calls' `up`; nothing more is read until it has gone */
     int64_t resets_paid_until;
     bool is_in_block, has_said_goaway, is_abusive;
 };
@@ -30,7 +31,7 @@ struct h2_call {
     uint16_t fault_status;
     uint64_t received;
     struct buf up; /* data that waits for credit */
-    bool is_begun, is_refused, asked_head, is_rpc, has_request_ended;
+    bool is_begun, is_refused, asked_head, is_rpc, is_git, has_request_ended;
     /* The reply. */
     struct buf down; /* data that waits for the client's window */
     struct fields reply_trailers;
@@ -44,6 +45,8 @@ size_t h2_call_count(void); /* on all connections */
 /* These two borrow a buffer, and give it back once it is empty. */
 void h2_call_queue(struct buf *queue, struct slice data);
 void h2_call_dequeue(struct buf *queue, size_t count);
+/* Drops the first `count` bytes of `up`. */
+void h2_call_release(struct h2_call *call, size_t count);
 void h2_call_reset(struct h2_call *call, uint32_t error_code);
 
 /* Notes that the request will be refused. The first fault counts; `message` is static text. */

@@ -31,7 +31,7 @@ void h2_call_free(struct h2_call *call)
     edge_exchange_abort(&call->exchange);
     list_remove(&call->node);
     live_count--;
-    pool_reclaim(&queues, &call->up);
+    h2_call_release(call, SIZE_MAX);
     pool_reclaim(&queues, &call->down);
     if (spare_count < SPARE_LIMIT) {
         arena_reset(&call->arena);
@@ -63,8 +63,15 @@ void h2_call_dequeue(struct buf *queue, size_t count)
         pool_reclaim(&queues, queue);
 }
 
+void h2_call_release(struct h2_call *call, size_t count)
+{
+    call->http2->held -= size_min(count, buf_len(&call->up));
+    h2_call_dequeue(&call->up, count);
+}
+
 void h2_call_reset(struct h2_call *call, uint32_t error_code)
 {
+    h2_call_release(call, SIZE_MAX);
     edge_exchange_abort(&call->exchange);
     if (nghttp2_submit_rst_stream(call->http2->session, NGHTTP2_FLAG_NONE, call->id, error_code))
         connection_abort(call->http2->connection);

@@ -124,7 +124,6 @@ static bool take_event(struct h2_call *call, const struct link_event *event)
         call->has_reply_ended = true;
         return call->has_final_head;
     case LINK_CREDIT:
-        h2_call_send_request(call);
         return true;
     default:
         call->is_cut = true;
@@ -136,6 +135,7 @@ void h2_call_hear(struct edge_exchange *exchange, const struct link_event *event
 {
     struct h2_call *call = CONTAINER_OF(exchange, struct h2_call, exchange);
     bool is_well = take_event(call, event) && h2_call_return_window(call, event->credit);
+    h2_call_send_request(call);
     if (is_well && call->is_deferred) {
         call->is_deferred = false;
         is_well = nghttp2_session_resume_data(call->http2->session, call->id) == 0;

@@ -164,6 +164,8 @@ void h2_call_begin(struct h2_call *call, bool has_body)
     call->is_begun = true;
     call->asked_head = slice_is(call->head.method, "HEAD");
     call->is_rpc = call->head.accepts_trailers;
+    call->is_git = has_body && slice_starts(fields_value(&call->head.fields, "content-type"),
+                                            "application/x-git-");
     call->is_refused = !check(call, &refusal);
     if (call->is_refused) {
         struct head head = head_to_record(call);
@@ -193,8 +195,9 @@ bool h2_call_return_window(struct h2_call *call, size_t credit)
     nghttp2_session *session = call->http2->session;
     if (call->has_request_ended)
         return true;
-    /* Once it has its reply, curl goes on sending but reads no more, not even a window's update. */
-    if (!wants_body(call) &&
+    /* Once it has its reply, curl goes on sending but reads no more, not even a window's update.
+     * And git can hang if a window closes on the end of its request, so the socket paces that. */
+    if ((!wants_body(call) || call->is_git) &&
         nghttp2_session_get_stream_effective_local_window_size(session, call->id) < WIDE_WINDOW &&
         nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, call->id, WIDE_WINDOW))
         return false;
@@ -217,14 +220,17 @@ void h2_call_take_data(struct h2_call *call, struct slice data)
     if (buf_len(&call->up) == 0)
         data = slice_from(data, edge_exchange_send_data(&call->exchange, data));
     h2_call_queue(&call->up, data);
+    call->http2->held += data.len;
 }
 
 void h2_call_send_request(struct h2_call *call)
 {
-    if (!wants_body(call))
+    if (!wants_body(call)) {
+        h2_call_release(call, SIZE_MAX);
         return;
-    h2_call_dequeue(&call->up, edge_exchange_send_data(&call->exchange, buf_slice(&call->up)));
-    if (!call->has_request_ended || buf_len(&call->up))
+    }
+    h2_call_release(call, edge_exchange_send_data(&call->exchange, buf_slice(&call->up)));
+    if (!call->has_request_ended || buf_len(&call->up) || call->exchange.has_sent_end)
         return;
     if (call->head.body_length > 0 && (int64_t)call->received != call->head.body_length)
         h2_call_fault(call, 400, "the body is not as long as Content-Length says");

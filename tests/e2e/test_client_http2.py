@@ -1,9 +1,12 @@
 """HTTP/2 from the sandbox, frame by frame."""
 import json
 import random
+import socket
 import struct
 import threading
 from contextlib import suppress
+
+import pytest
 
 from harness import raw
 from harness.gateway import allow
@@ -88,6 +91,20 @@ def test_a_stream_with_no_window_stops_its_origin_and_no_other(serve, origins):
     assert len(stalled.body) == 65535 and len(sent) < 1024
     client.send(raw.WINDOW_UPDATE, 0, stream, struct.pack(">I", 1 << 20))
     client.until(lambda: len(stalled.body) == 65535 + (1 << 20))
+
+
+def test_a_push_is_paced_by_the_socket_and_still_bounded(serve):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        authority = f"api.example.test:{deaf.getsockname()[1]}"
+        gateway = serve({"network": {"allow": [{"host": authority, "addresses": ["127.0.0.0/8"]}]}})
+        client = Frames(gateway, authority)
+        stream = client.open("/", [("content-type", "application/x-git-receive-pack-request")],
+                             ends=False, method="POST")
+        client.until(lambda: client.calls[stream].granted > 1 << 29)
+        client.socket.settimeout(0.5)
+        with pytest.raises(TimeoutError):
+            for _ in range(4096):
+                client.send(raw.DATA, 0, stream, bytes(16384))
 
 
 def test_floods_of_resets_and_continuations_end_only_their_connection(serve, origin):

@@ -56,6 +56,7 @@ class Call:
     headers: dict[str, str] = field(default_factory=dict)
     trailers: dict[str, str] = field(default_factory=dict)
     body: bytes = b""
+    granted: int = 0  # by WINDOW_UPDATE
     has_ended: bool = False
     reset: Optional[int] = None
 
@@ -125,6 +126,8 @@ class Frames:
             self.goaway = int.from_bytes(payload[4:8], "big")
         elif kind == RST_STREAM:
             call.reset = int.from_bytes(payload, "big")
+        elif kind == WINDOW_UPDATE:
+            call.granted += int.from_bytes(payload, "big")
         elif kind == DATA:
             call.body += payload
         elif kind in (HEADERS, CONTINUATION):
