@@ -26,7 +26,9 @@ def widened(relays: Relays, rules: int, secrets: int) -> dict[str, Any]:
 
 def flatness(relays: Relays) -> None:
     def cost(policy: dict[str, Any], connections: int) -> float:
-        measured = relays.cpu_us_per_request(relays.postern(policy), "-c", connections)
+        proxy = relays.postern(policy)
+        relays.cpu_us_per_request(proxy, "-c", connections)  # fills the pool upstream
+        measured = relays.cpu_us_per_request(proxy, "-c", connections)
         relays.gateway.stop()
         return measured
 
