@@ -121,7 +121,7 @@ static bool should_sign(const struct claim *claim, struct slice name)
         return true;
     return !slice_starts_nocase(name, "accept-") && !slice_starts_nocase(name, "sec-websocket-") &&
            !slice_is_nocase(name, "range") && !slice_is_nocase(name, "if-range") &&
-           is_listed_header(claim->signed_headers, name);
+           !slice_is_nocase(name, "request-range") && is_listed_header(claim->signed_headers, name);
 }
 
 static void list_headers(struct pass *pass, const struct claim *claim,
@@ -170,6 +170,8 @@ static void sign(struct pass *pass, const struct key *key, const struct claim *c
         .normalises_path = !is_s3,
         .encodes_path = !is_s3,
     };
+    /* S3's clients download in parts, and would put a whole object where each part belongs. */
+    pass->drops_ranges = !is_s3 && !key->binding->allows_ranges;
     set_signing_headers(pass, key, request.time);
     list_headers(pass, claim, &request);
     struct sigv4_result result =

@@ -36,7 +36,8 @@ struct site {
     struct {
         const struct key **items;
         size_t count;
-    } adding; /* the keys that have `add` */
+    } adding;             /* the keys that have `add` */
+    struct strings users; /* those of `add: basic:USER` */
 };
 
 #define SPARE_TAILS 64
@@ -47,7 +48,7 @@ struct keyring {
     struct key *keys;
     size_t key_count;
     struct table keys_by_name;
-    struct strings slots[SLOT_KIND_COUNT]; /* of all the keys */
+    struct strings slots[SLOT_KIND_COUNT]; /* of all the keys, and of the ceilings' secrets */
     struct placeholder_index {
         const struct key_part **places;
         unsigned shift;

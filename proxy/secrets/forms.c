@@ -37,6 +37,14 @@ static const struct json_style {
     {.as_unicode = "<>&'+\"`", .is_ascii = true, .is_upper = true}, /* .NET */
 };
 
+/* How HTML and XML error pages write a double quote and a single one. */
+static const struct markup_style {
+    const char *quote, *apostrophe;
+} markup_styles[] = {
+    {"\"", "'"},          {"&quot;", "&apos;"}, {"&quot;", "&#39;"},
+    {"&quot;", "&#x27;"}, {"&quot;", "&#039;"}, {"&#34;", "&#39;"},
+};
+
 static bool is_among(const char *set, char byte)
 {
     return byte && strchr(set, byte);
@@ -104,6 +112,17 @@ static void add_json(struct buf *out, struct slice value, const struct json_styl
     }
 }
 
+static void add_markup(struct buf *out, struct slice value, const struct markup_style *style)
+{
+    static const char special[] = "&<>\"'";
+    const char *const entities[] = {"&amp;", "&lt;", "&gt;", style->quote, style->apostrophe};
+    for (size_t i = 0; i < value.len; i++) {
+        size_t which = slice_find_byte(slice_of(special), value.ptr[i]);
+        buf_add(out,
+                which < COUNT(entities) ? slice_of(entities[which]) : slice_make(value.ptr + i, 1));
+    }
+}
+
 /* The characters that the value alone decides when `lead` bytes come before it; and those with the
  * last character too, which is decided where nothing follows the value. */
 static void keep_base64_at(struct speller *speller, struct slice value, size_t lead,
@@ -131,6 +150,11 @@ static void keep_echoes(struct speller *speller, struct slice sent)
     for (size_t i = 0; i < COUNT(json_styles); i++) {
         buf_clear(&speller->text);
         add_json(&speller->text, sent, &json_styles[i]);
+        keep(speller, buf_slice(&speller->text));
+    }
+    for (size_t i = 0; i < COUNT(markup_styles); i++) {
+        buf_clear(&speller->text);
+        add_markup(&speller->text, sent, &markup_styles[i]);
         keep(speller, buf_slice(&speller->text));
     }
     for (size_t lead = 0; lead < 3; lead++) {

@@ -79,7 +79,9 @@ static bool visit_pairs(struct pass *pass, struct slot slot, struct slice *text,
 bool visit_query(struct pass *pass)
 {
     size_t mark = slice_find_byte(pass->sent.target, '?');
-    if (mark == NOT_FOUND || !(pass->site->is_bound || pass->keyring->slots[SLOT_QUERY].count))
+    bool may_have_slots = pass->site->is_bound || pass->site->refuses_foreign ||
+                          pass->keyring->slots[SLOT_QUERY].count;
+    if (mark == NOT_FOUND || !may_have_slots)
         return true;
     return visit_pairs(pass, (struct slot){.kind = SLOT_QUERY}, &pass->sent.target, mark + 1);
 }

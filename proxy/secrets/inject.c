@@ -45,7 +45,7 @@ static bool is_trace(struct slice method)
 
 static bool visit_request(struct pass *pass, int64_t wall_ms)
 {
-    if (pass->keyring->key_count == 0)
+    if (pass->keyring->key_count == 0 && !pass->site->refuses_foreign)
         return true;
     if (pass->site->is_bound && is_trace(pass->request->method))
         return refuse(pass->refusal, REASON_REQUEST_NOT_ALLOWED,
@@ -178,6 +178,7 @@ bool inject_screen_provider_call(struct keyring *keyring, struct arena *arena,
 static void ask_for_plain_reply(struct pass *pass)
 {
     struct fields *fields = &pass->sent.fields;
+    bool drops_ranges = pass->site->drops_ranges || pass->drops_ranges;
     size_t kept = 0;
     for (size_t i = 0; i < fields->count; i++) {
         struct slice name = fields->items[i].name;
@@ -188,7 +189,7 @@ static void ask_for_plain_reply(struct pass *pass)
                          slice_is_nocase(name, "sec-websocket-extensions") ||
                          slice_is_nocase(name, "grpc-accept-encoding") ||
                          slice_is_nocase(name, "connect-accept-encoding");
-        if (!disguises && !(slices && pass->site->drops_ranges))
+        if (!disguises && !(slices && drops_ranges))
             fields->items[kept++] = fields->items[i];
     }
     fields->count = kept;

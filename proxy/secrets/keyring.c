@@ -67,6 +67,13 @@ static void make_key(struct keyring *keyring, struct key *key, const struct slic
     slots_gather(&keyring->arena, keyring->slots, key->binding);
 }
 
+static void gather_ceiling_slots(struct keyring *keyring)
+{
+    for (const struct policy *above = keyring->policy->ceiling; above; above = above->ceiling)
+        for (size_t i = 0; i < above->secrets.count; i++)
+            slots_gather(&keyring->arena, keyring->slots, &above->secrets.items[i]);
+}
+
 void keyring_configure(struct keyring *keyring, const struct policy *policy,
                        const struct slice *placeholders)
 {
@@ -90,6 +97,7 @@ void keyring_configure(struct keyring *keyring, const struct policy *policy,
                  table_get(&old_names, slice_of(key->binding->name)));
     }
     retire_keys(keyring, old_keys, old_count);
+    gather_ceiling_slots(keyring);
     keyring_index_placeholders(keyring);
     keyring_forget_sites(keyring);
 }

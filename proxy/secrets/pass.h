@@ -20,7 +20,9 @@ struct pass {
     struct slice sent_body;
 
     struct strings names;
+    size_t placeholder_count; /* of those that are replaced */
     bool has_credential, needs_body;
+    bool drops_ranges;        /* though the site does not */
     const struct key *signer; /* the AWS key that the request is signed with, or NULL */
 };
 

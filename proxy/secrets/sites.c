@@ -28,7 +28,7 @@ static void bind_site(struct site *site, const struct binding *binding)
     site->is_bound = true;
     site->refuses_foreign = site->refuses_foreign || !binding->allows_foreign;
     site->signs_for_aws = site->signs_for_aws || binding->aws;
-    /* A signing key never travels, and S3's clients would put whole objects where parts belong. */
+    /* For AWS it depends on the service that a request is signed for. */
     site->drops_ranges = site->drops_ranges || !(binding->allows_ranges || binding->aws);
 }
 
@@ -38,9 +38,16 @@ static void add_key(struct arena *arena, struct site *site, const struct key *ke
     slots_gather(arena, site->slots, key->binding);
     if (key->binding->add == ADD_NONE)
         return;
+    if (key->binding->add == ADD_BASIC)
+        strings_add(arena, &site->users, key->binding->add_argument);
     site->adding.items =
         arena_extend(arena, site->adding.items, site->adding.count, sizeof(void *));
     site->adding.items[site->adding.count++] = key;
+}
+
+static bool is_for(const struct provider *provider, const struct head *request)
+{
+    return provider->port == request->port && slice_is(request->host, provider->host);
 }
 
 static void add_providers(const struct keyring *keyring, struct site *site,
@@ -50,8 +57,33 @@ static void add_providers(const struct keyring *keyring, struct site *site,
     for (size_t i = 0; i < inference->providers.count; i++) {
         const struct provider *provider = &inference->providers.items[i];
         const struct key *key = keyring_key(keyring, slice_of(provider->secret));
-        if (key && provider->port == request->port && slice_is(request->host, provider->host))
+        if (key && is_for(provider, request))
             bind_site(site, key->binding);
+    }
+}
+
+static bool is_sent_to(const struct policy *policy, const struct binding *binding,
+                       const struct head *request)
+{
+    for (size_t i = 0; i < policy->inference.providers.count; i++) {
+        const struct provider *provider = &policy->inference.providers.items[i];
+        if (is_for(provider, request) && slice_is(slice_of(provider->secret), binding->name))
+            return true;
+    }
+    return binding_covers(binding, request->host, request->port) != NULL;
+}
+
+/* Leaving a ceiling's secret out of a policy does not open its hosts to someone else's key. */
+static void add_ceiling(struct arena *arena, struct site *site, const struct policy *ceiling,
+                        const struct head *request)
+{
+    for (size_t i = 0; i < ceiling->secrets.count; i++) {
+        const struct binding *binding = &ceiling->secrets.items[i];
+        if (binding->allows_foreign || !is_sent_to(ceiling, binding, request))
+            continue;
+        site->refuses_foreign = true;
+        site->signs_for_aws = site->signs_for_aws || binding->aws;
+        slots_gather(arena, site->slots, binding);
     }
 }
 
@@ -61,8 +93,11 @@ static struct site *survey(struct keyring *keyring, const struct head *request)
     for (size_t i = 0; i < keyring->key_count; i++)
         if (binding_covers(keyring->keys[i].binding, request->host, request->port))
             add_key(&keyring->site_arena, site, &keyring->keys[i]);
-    if (keyring->policy)
+    if (keyring->policy) {
         add_providers(keyring, site, request);
+        for (const struct policy *above = keyring->policy->ceiling; above; above = above->ceiling)
+            add_ceiling(&keyring->site_arena, site, above, request);
+    }
     site->was_bound = history_has_host(keyring->history, request->host, request->port);
     return site;
 }

@@ -4,9 +4,14 @@
 
 /* Stands for a placeholder in a slot's outline. */
 #define MARK '\x01'
+#define MARK_TEXT "\x01"
 #define LONGEST_WORD 32
 /* Where the key is the user name, the password is a filler such as x-oauth-basic. */
 #define LONGEST_FILLER 15
+#define SHORTEST_KEY 20
+/* A value may be hundreds of times as long as its placeholder, so this bounds a request's growth.
+ */
+#define MOST_PLACEHOLDERS 32
 
 #define NAME(literal)                                                                              \
     {                                                                                              \
@@ -159,12 +164,26 @@ static bool is_mark(struct slice text)
     return text.len == 1 && text.ptr[0] == MARK;
 }
 
+/* Many origins take a key as the user name, and ignore the password. */
+static bool is_user_name(const struct site *site, struct slice user)
+{
+    if (user.len < SHORTEST_KEY || slice_find_byte(user, '@') != NOT_FOUND ||
+        strings_contain(&site->users, user))
+        return true;
+    for (size_t i = 0; i < user.len; i++)
+        if ((user.ptr[i] >= '0' && user.ptr[i] <= '9') || ascii_lower(user.ptr[i]) != user.ptr[i])
+            return false;
+    return true;
+}
+
 /* Whether an outline holds placeholders with no room beside them for someone else's key. */
-static bool is_only_placeholders(const struct slot *slot, struct slice outline)
+static bool is_only_placeholders(const struct site *site, const struct slot *slot,
+                                 struct slice outline)
 {
     struct slice user, password;
     if (slot->is_basic && slice_cut(outline, ':', &user, &password))
-        return is_mark(password) || (is_mark(user) && password.len <= LONGEST_FILLER);
+        return (is_mark(password) && is_user_name(site, user)) ||
+               (is_mark(user) && password.len <= LONGEST_FILLER);
     if (slot->kind == SLOT_HEADER && !slot->is_basic) {
         skip_word(&outline, ' ');
         skip_word(&outline, '=');
@@ -177,6 +196,10 @@ static bool is_only_placeholders(const struct slot *slot, struct slice outline)
 static bool refuse_foreign(const struct pass *pass, const struct slot *slot)
 {
     static const char *const places[] = {"header", "query parameter", "form field", "path slot"};
+    if (slot->is_basic && slice_ends(buf_slice(&pass->keyring->outline), ":" MARK_TEXT))
+        return refuse(pass->refusal, REASON_FOREIGN_CREDENTIAL,
+                      "the user name beside the placeholder looks like someone's key; if it is "
+                      "yours, set `add: basic:USER` on the secret");
     return refuse(pass->refusal, REASON_FOREIGN_CREDENTIAL,
                   "the %s %.*s holds a credential that postern did not supply; send the "
                   "placeholder alone, or set `foreign: allow` on the secrets bound to %.*s",
@@ -203,6 +226,9 @@ static bool admit(struct pass *pass, const struct key *key)
         return refuse(pass->refusal, REASON_SECRET_NOT_FOR_HOST,
                       "%s is used only to sign; sign the request with AWS Signature Version 4",
                       key->binding->name);
+    if (++pass->placeholder_count > MOST_PLACEHOLDERS)
+        return refuse(pass->refusal, REASON_BAD_REQUEST,
+                      "the request has more than %d placeholders in its slots", MOST_PLACEHOLDERS);
     return pass_use(pass, key);
 }
 
@@ -235,7 +261,7 @@ bool slot_visit(struct pass *pass, const struct slot *slot, struct slice text, s
     add_plain(pass, rest);
     bool is_foreign = slot->is_guarded && text.len &&
                       (slice_find_byte(text, MARK) != NOT_FOUND ||
-                       !is_only_placeholders(slot, buf_slice(&keyring->outline)));
+                       !is_only_placeholders(pass->site, slot, buf_slice(&keyring->outline)));
     if (is_foreign && pass->site->refuses_foreign)
         return refuse_foreign(pass, slot);
     pass->has_credential = pass->has_credential || changes || is_foreign;

@@ -62,6 +62,18 @@ def test_refusals_send_nothing(postern, serve, origin, origins):
     assert gateway.request(other.url, headers={"X-Api-Key": "theirs"}).status == 200
 
 
+def test_leaving_out_a_ceilings_secret_lets_no_foreign_key_in(postern, origin, origins):
+    other = origins(host=HOSTS[1])
+    ceiling = bound(origin, "env:ABSENT", other, in_headers=["X-Token"], in_path=["/bot{}/"])
+    tries = ["-u me:theirs {}/", "-H 'X-Token: theirs' {}/", "{}/?access_token=theirs",
+             "{}/bottheirs/", "{}/"]
+    script = "; ".join("curl -so /dev/null -w '%{http_code} ' " + each.format(url)
+                       for url in (origin.url, other.url) for each in tries)
+    result = postern.run(script, "--ceiling", postern.write("ceiling.yaml", ceiling),
+                         policy={"network": ceiling["network"]})
+    assert result.stdout.split() == ["403"] * 4 + ["200"] * 6
+
+
 @pytest.mark.parametrize("is_lenient", [False, True])
 def test_cookies_ranges_and_encodings(postern, serve, origins, is_lenient):
     origin = origins(lambda request: Reply(headers={"Set-Cookie": "session=1"}))

@@ -11,6 +11,7 @@ static const char policy[] =
     "  BOT: {hosts: [bot.test], in_path: ['/bot{}/'], placeholder: '123:{random}-x'}\n"
     "  GIT: {hosts: [git.test], add: 'basic:me', methods: [GET], paths: ['/acme/**']}\n"
     "  LAX: {hosts: ['http://lax.test'], foreign: allow, ranges: allow, add: 'header:X-Lax'}\n"
+    "  SMS: {hosts: [sms.test], add: 'basic:AC0123456789abcdef0123'}\n"
     "  TLS: {hosts: ['tls.test:80']}\n"
     "  DOWN: {hosts: [api.test]}\n"
     "  MODEL: {}\n"
@@ -36,6 +37,7 @@ static void begin(void)
     rig_set(&rig, "KEY", "real/key+1");
     rig_set(&rig, "BOT", "99:real/bot");
     rig_set(&rig, "GIT", "real-git");
+    rig_set(&rig, "SMS", "real-sms");
     rig_set(&rig, "LAX", "real-lax");
     rig_set(&rig, "TLS", "real-tls");
     rig_set(&rig, "DOWN", "");
@@ -143,6 +145,12 @@ Test(inject, fills_each_slot)
          "/|Authorization: Token token=\"real/key+1\""},
         {API "|Authorization: Basic:me@x.test:<KEY>",
          "/|Authorization: Basic:me@x.test:real/key+1"},
+        {API "|Authorization: Basic:Jo.Bloggs-2@long-name.test:<KEY>",
+         "/|Authorization: Basic:Jo.Bloggs-2@long-name.test:real/key+1"},
+        {API "|Authorization: Basic:the-nightly-release-robot:<KEY>",
+         "/|Authorization: Basic:the-nightly-release-robot:real/key+1"},
+        {"GET https://sms.test/|Authorization: Basic:AC0123456789abcdef0123:<SMS>",
+         "/|Authorization: Basic:AC0123456789abcdef0123:real-sms"},
         {API "|Authorization: Basic:<KEY>:", "/|Authorization: Basic:real/key+1:"},
         {API "|Authorization: Basic:<KEY>:x-oauth-basic",
          "/|Authorization: Basic:real/key+1:x-oauth-basic"},
@@ -211,6 +219,8 @@ Test(inject, refuses_a_foreign_credential_in_any_slot)
         API "|Authorization: Bearer <KEY>, Bearer theirs",
         API "|Authorization: Bearer <KEY>|Authorization: Bearer theirs",
         API "|Authorization: Basic:u:theirs",
+        API "|Authorization: Basic:sk_their0wnKey0123456789:<KEY>",
+        API "|Authorization: Basic:AC0123456789abcdef0123:<KEY>",
         API "|Authorization: Basic:theirs:\x01",
         API "|Authorization: Basic:<KEY>:a-token-of-their-own",
         API "|Authorization: Bearer <KEY>|X-Api-Key: theirs",
@@ -232,6 +242,16 @@ Test(inject, refuses_a_foreign_credential_in_any_slot)
         "Credential=theirs/1/r/s3/aws4_request",
     };
     check_refused("foreign_credential", requests, COUNT(requests));
+}
+
+Test(inject, bounds_how_far_a_request_can_grow)
+{
+    const char *form = FORM "|=a=b";
+    for (int i = 0; i < 32; i++)
+        form = arena_format(&rig.arena, "%s&token=<KEY>", form);
+    cr_expect(strstr(send_to(NULL, form), "token=real"));
+    cr_expect_str_eq(send_to(NULL, arena_format(&rig.arena, "%s&token=<KEY>", form)),
+                     "bad_request");
 }
 
 Test(inject, refuses_a_form_that_origins_may_read_otherwise)
@@ -354,7 +374,8 @@ Test(inject, signs_again_with_its_own_date_and_streams_where_it_can)
     cr_expect(strstr(sent, "Range: ") && !strstr(sent, "2099") && !strstr(sent, "|=data"));
     cr_expect(strstr(send_to(NULL, SIGNED("/", "eu-west-1/sts") "|=Action=GetCallerIdentity"),
                      "AKIDREAL"));
-    cr_expect(strstr(send_to(NULL, SIGNED("/", "eu-west-1/iam") "|=Action=ListUsers"), "AKIDREAL"));
+    sent = send_to(NULL, SIGNED("/", "eu-west-1/iam") "|Range: bytes=0-1|=Action=ListUsers");
+    cr_expect(strstr(sent, "AKIDREAL") && !strstr(sent, "Range: "));
 }
 
 Test(inject, refuses_aws_calls_that_mint_or_cannot_be_signed_again)

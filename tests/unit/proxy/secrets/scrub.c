@@ -69,6 +69,9 @@ Test(scrub, knows_how_libraries_spell_a_value)
         "p\\/w+\\\"x\\\" <\\u00e9>=Zq9",
         "p/w+\\\"x\\\" \\u003cé\\u003e=Zq9",
         "p/w\\u002B\\u0022x\\u0022 \\u003C\\u00E9\\u003E=Zq9",
+        "p/w+&quot;x&quot; &lt;é&gt;=Zq9",
+        "p/w+&#34;x&#34; &lt;é&gt;=Zq9",
+        "p/w+\"x\" &lt;é&gt;=Zq9",
     };
     rig_set(&rig, "B", spellings[0]);
     for (size_t i = 0; i < COUNT(spellings); i++)
