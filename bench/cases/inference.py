@@ -67,6 +67,7 @@ def open_streams(rig: Rig) -> None:
         yield provider.event({"choices": [{"delta": {"content": "Hello"}}]})
         may_end.wait(600)
         yield provider.event({"usage": {"prompt_tokens": 1, "completion_tokens": 1}})
+        yield b"data: [DONE]\n\n"
 
     gateway, origin = start(rig, lambda: provider.stream(events()))
     body = prompt(128 * 1024, 1024, stream=True)
@@ -79,7 +80,7 @@ def open_streams(rig: Rig) -> None:
     held = memory_bytes(gateway.process.pid)
     may_end.set()
     for connection, reply in zip(connections, replies):
-        assert b"usage" in reply.read()
+        assert b"[DONE]" in reply.read()
         connection.close()
     rig.report(f"memory with {STREAMS:,} open streams", held / MIB, "MiB", at_most=100)
     gateway.stop()

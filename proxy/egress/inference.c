@@ -8,6 +8,7 @@
 #include "proxy/egress/inference_history.h"
 #include "proxy/inference/listing.h"
 #include "proxy/inference/meter.h"
+#include "proxy/inference/usage_chunk.h"
 
 #define CHANGED_FIELD "Postern-Changed"
 #define CHANGED_FIELD_LIMIT 2048
@@ -26,9 +27,10 @@ struct inference_call {
     size_t attempts;
     struct inference_attempt attempt;
     struct strings changes;
-    bool was_sent;
+    bool was_sent, hides_usage;
     uint16_t status; /* of the current attempt's reply, or 0 */
     struct meter meter;
+    struct usage_chunk_filter filter;
 };
 
 /* A small request can decode to a large body, so these count toward limits.buffered_bodies. */
@@ -165,6 +167,7 @@ struct inference_attempt *inference_next_attempt(struct inference_call *call)
     bool has_body = attempt->body.len || slice_is(outgoing.head.method, "POST");
     attempt->head.body_length = has_body ? (int64_t)attempt->body.len : BODY_NONE;
     call->changes = outgoing.changes;
+    call->hides_usage = outgoing.asks_for_usage;
     call->was_sent = false;
     call->status = 0;
     return attempt;
@@ -205,6 +208,9 @@ enum inference_reply inference_reply_head(struct inference_call *call, struct he
         fields_remove(&reply->fields, "etag");
     }
     report_changes(call, reply);
+    call->hides_usage = call->hides_usage && is_success(reply->status);
+    if (call->hides_usage && reply->body_length > 0)
+        reply->body_length = BODY_UNKNOWN;
     if (is_success(reply->status) && (call_plan_costs(&call->plan) || operation->picks)) {
         meter_start(&call->meter, dialect, operation->picks);
         if (dialect->read_reply_fields)
@@ -213,10 +219,18 @@ enum inference_reply inference_reply_head(struct inference_call *call, struct he
     return is_listing ? INFERENCE_COLLECT : INFERENCE_RELAY;
 }
 
-void inference_reply_data(struct inference_call *call, struct slice data)
+struct slice inference_reply_data(struct inference_call *call, struct slice data, bool is_last)
 {
+    static struct buf shown;
     if (call->meter.dialect)
         meter_feed(&call->meter, data);
+    if (!call->hides_usage)
+        return data;
+    buf_clear(&shown);
+    usage_chunk_filter(&call->filter, data, &shown);
+    if (is_last)
+        usage_chunk_finish(&call->filter, &shown);
+    return buf_slice(&shown);
 }
 
 bool inference_reply_whole(struct inference_call *call, struct slice body, struct buf *out,
@@ -313,6 +327,7 @@ void inference_end(struct inference_call *call, bool is_complete, struct buf *re
         charge_earlier(call, record);
     inference_forget_body(call);
     meter_free(&call->meter);
+    usage_chunk_free(&call->filter);
     free(call);
 }
 

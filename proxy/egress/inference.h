@@ -46,7 +46,7 @@ bool inference_has_attempt(const struct inference_call *call);
 void inference_sent(struct inference_call *call);
 
 enum inference_reply {
-    INFERENCE_RELAY,     /* pass it on, and show the body to inference_reply_data() */
+    INFERENCE_RELAY,     /* pass it on, the body by way of inference_reply_data() */
     INFERENCE_COLLECT,   /* hold it back, and give the whole body to inference_reply_whole() */
     INFERENCE_FALL_BACK, /* drop it, and make the next attempt */
 };
@@ -56,8 +56,9 @@ enum inference_reply inference_reply_head(struct inference_call *call, struct he
 /* Once the reply has begun and the body has all gone out: frees the copies made of it, since a
  * stream may go on for an hour. */
 void inference_forget_body(struct inference_call *call);
-/* Decoded bytes, before they are scrubbed. It keeps none of them. */
-void inference_reply_data(struct inference_call *call, struct slice data);
+/* Decoded bytes, before they are scrubbed. Returns what goes on in their place, which lasts until
+ * this is next called for any call. */
+struct slice inference_reply_data(struct inference_call *call, struct slice data, bool is_last);
 /* Appends to `out` the body to send in place of the decoded `body`. */
 MUST_CHECK bool inference_reply_whole(struct inference_call *call, struct slice body,
                                       struct buf *out, struct refusal *refusal);

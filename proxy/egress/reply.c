@@ -53,6 +53,15 @@ static void emit(struct exchange *exchange, struct slice data)
     buf_add(&download->ready, data);
 }
 
+static void emit_body(struct exchange *exchange, struct slice data, bool is_last)
+{
+    struct download *download = &exchange->download;
+    if (exchange->call && !download->collected)
+        data = inference_reply_data(exchange->call, data, is_last);
+    bool scrubs = exchange->attempt.injection.scrubs;
+    emit(exchange, scrubs ? scrub_body(&download->scrubber, data, is_last) : data);
+}
+
 static bool emit_frames(struct exchange *exchange, struct slice data)
 {
     static struct buf frames;
@@ -83,10 +92,7 @@ static bool pass(struct exchange *exchange, struct slice data)
         return emit_frames(exchange, data);
     if (download->collected && !may_collect(exchange, data.len))
         return false;
-    if (exchange->call && !download->collected)
-        inference_reply_data(exchange->call, data);
-    bool scrubs = exchange->attempt.injection.scrubs;
-    emit(exchange, scrubs ? scrub_body(&download->scrubber, data, false) : data);
+    emit_body(exchange, data, false);
     return true;
 }
 
@@ -143,8 +149,8 @@ static bool process_end(struct exchange *exchange)
     if (download->decoder_was_fed && !decoder_is_finished(download->decoder))
         return fail_unreadable(exchange, "sent gzip that was cut short");
     /* A WebSocket's messages end by themselves: what is still held is part of a cut one. */
-    if (exchange->attempt.injection.scrubs && !download->websocket)
-        emit(exchange, scrub_body(&download->scrubber, SLICE(""), true));
+    if (!download->websocket)
+        emit_body(exchange, SLICE(""), true);
     download->is_processed = true;
     return !download->collected || replace_collected(exchange);
 }

@@ -5,6 +5,7 @@
 #include "proxy/inference/meter.h"
 #include "proxy/inference/openai.h"
 #include "proxy/inference/review.h"
+#include "proxy/inference/route.h"
 
 static const struct content_key content_keys[] = {
     {"content", CONTENT_NEST},
@@ -57,9 +58,20 @@ static void review_converse(struct review *review, struct json body)
         cap->thinking = anthropic_thinking(native, "reasoning_config");
 }
 
-static bool is_model(const struct review *review, const char *part)
+static bool has_part(struct slice model, const char *part)
 {
-    return slice_find(review->model, slice_of(part)) != NOT_FOUND;
+    return slice_find(model, slice_of(part)) != NOT_FOUND;
+}
+
+/* A model that goes nowhere is refused later, whatever is made of its body. */
+static struct slice routed_model(const struct review *review)
+{
+    struct route_question question = {.api = API_BEDROCK, .model = review->model};
+    struct route_choice choice = {0};
+    struct refusal unused;
+    return route_choose(review->policy, &question, review->arena, &choice, &unused)
+               ? choice.items[0].model
+               : review->model;
 }
 
 static void review_text_model(struct review *review, struct json body, const char *wrapper,
@@ -78,20 +90,23 @@ static void review_nova(struct review *review, struct json body)
         json_get(json_get(body, "inferenceConfig"), "max_new_tokens");
 }
 
-/* The model's name says whose body it takes. An ARN does not, and then the body must. */
+/* The name that the provider is given says whose body it takes, as MAKER.MODEL. Only where it does
+ * not, as with some ARNs, is the body believed. */
 static void review_invoke(struct review *review, struct json body)
 {
+    struct slice model = routed_model(review);
+    struct json hints = has_part(model, ".") ? (struct json){0} : body;
     review_content(review, body, content_keys);
-    if (is_model(review, "anthropic.") || json_is_set(json_get(body, "anthropic_version"))) {
+    if (has_part(model, "anthropic.") || json_is_set(json_get(hints, "anthropic_version"))) {
         review_optional_model(review, json_get(body, "model"), "");
         anthropic_review_message(review, body);
-    } else if (is_model(review, "embed")) {
+    } else if (has_part(model, "embed")) {
         review_content(review, json_get(body, "singleEmbeddingParams"), content_keys);
-    } else if (is_model(review, "amazon.nova") || json_is_set(json_get(body, "schemaVersion"))) {
+    } else if (has_part(model, "amazon.nova") || json_is_set(json_get(hints, "schemaVersion"))) {
         review_nova(review, body);
-    } else if (is_model(review, "amazon.titan")) {
+    } else if (has_part(model, "amazon.titan")) {
         review_text_model(review, body, "textGenerationConfig", "maxTokenCount");
-    } else if (is_model(review, "meta.")) {
+    } else if (has_part(model, "meta.")) {
         review_text_model(review, body, NULL, "max_gen_len");
     } else {
         openai_review_chat(review, body);

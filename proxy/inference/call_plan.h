@@ -60,7 +60,8 @@ struct price call_plan_price(const struct call_plan *plan);
 struct outgoing {
     struct head head; /* without `body_length` */
     struct strings changes;
-    bool has_new_body; /* otherwise the client's goes out, still encoded */
+    bool has_new_body;   /* otherwise the client's goes out, still encoded */
+    bool asks_for_usage; /* which the client did not */
 };
 
 /* The request for one leg, in the plan's arena. Appends to `body` where that had to change. */

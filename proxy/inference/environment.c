@@ -33,7 +33,9 @@ struct pairs inference_environment(const struct policy *policy, const struct pai
     for (size_t i = 0; policy && i < policy->inference.providers.count; i++) {
         const struct provider *provider = &policy->inference.providers.items[i];
         const struct dialect *dialect = dialect_of(provider->api);
-        const char *key = value_of(placeholders, provider->secret);
+        /* A secret that has the usual variable's name speaks for the API's other variables too. */
+        const char *key = value_of(placeholders, dialect->key_variables[0]);
+        key = key ? key : value_of(placeholders, provider->secret);
         const char *prefix = dialect->is_prefix_in_base_url ? dialect->prefixes[0] : "";
         add_all(arena, &pairs, placeholders, dialect->url_variables,
                 arena_format(arena, "https://" INFERENCE_HOST "%s", prefix));

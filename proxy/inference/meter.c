@@ -50,6 +50,14 @@ static void read_line_name(struct meter *meter, char c)
     }
 }
 
+struct slice event_line_piece(struct slice bytes)
+{
+    /* Looking only so far ahead keeps this linear, whichever line end the stream never uses. */
+    struct slice piece = slice_head(bytes, 4 * KIB);
+    piece = slice_head(piece, slice_find_byte(piece, '\n'));
+    return slice_head(piece, slice_find_byte(piece, '\r'));
+}
+
 /* These two return how many bytes they read. */
 static size_t read_events(struct meter *meter, struct slice bytes)
 {
@@ -61,10 +69,7 @@ static size_t read_events(struct meter *meter, struct slice bytes)
         read_line_name(meter, bytes.ptr[0]);
         return 1;
     }
-    /* Looking only so far ahead keeps this linear, whichever line end the stream never uses. */
-    struct slice piece = slice_head(bytes, 4 * KIB);
-    piece = slice_head(piece, slice_find_byte(piece, '\n'));
-    piece = slice_head(piece, slice_find_byte(piece, '\r'));
+    struct slice piece = event_line_piece(bytes);
     if (meter->line.part == LINE_DATA)
         picker_feed(&meter->picker, piece);
     return piece.len;

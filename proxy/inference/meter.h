@@ -54,5 +54,7 @@ bool meter_is_final(const struct meter *meter, bool is_reply_complete);
 /* Accepts a zeroed meter. */
 void meter_free(struct meter *meter);
 
+/* Some or all of what comes before the next line end; empty only at one. */
+struct slice event_line_piece(struct slice bytes);
 /* For the APIs' files: a count of tokens, or `otherwise` where the member is none. */
 uint64_t meter_figure(struct json object, const char *key, uint64_t otherwise);

@@ -310,5 +310,5 @@ const struct dialect dialect_openai = {
     .read_usage = openai_read_usage,
     .word_refusal = openai_word_refusal,
     .url_variables = WORDS("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-    .key_variables = WORDS("OPENAI_API_KEY"),
+    .key_variables = WORDS("OPENAI_API_KEY", "CODEX_API_KEY"),
 };

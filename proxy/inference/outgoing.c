@@ -155,8 +155,10 @@ static void write_body(const struct call_plan *plan, const struct leg *leg,
     lower_caps(plan, leg->destination.provider, &edits, outgoing);
     for (size_t i = 0; i < review->changes.count; i++)
         note(plan, outgoing, review->changes.items[i]);
-    if (review->stream_body.type &&
-        openai_ask_for_usage(leg->destination.provider, review->stream_body, &edits))
+    outgoing->asks_for_usage =
+        review->stream_body.type &&
+        openai_ask_for_usage(leg->destination.provider, review->stream_body, &edits);
+    if (outgoing->asks_for_usage)
         note(plan, outgoing, "include_usage");
     outgoing->has_new_body = !json_edits_are_empty(&edits);
     if (outgoing->has_new_body)

@@ -101,6 +101,63 @@ def test_a_body_goes_out_byte_for_byte_unless_it_must_change(simple, cloud):
     assert figures(gateway.record("response", changed=changes)) == (INPUT, CACHED, OUTPUT)
 
 
+@pytest.mark.parametrize("framing", ["chunked", "length", "gzip"])
+def test_only_a_client_that_asked_gets_the_usage_chunk(framing, serve, postern, origins):
+    def answer(request):
+        reply = provider.answer(request)
+        if framing == "chunked":
+            return reply
+        body = b"".join(reply.body).rstrip()
+        return Reply(body) if framing == "length" else Reply(
+            gzip.compress(body), headers={"Content-Encoding": "gzip"})
+
+    postern.secret("KEY")
+    gateway = serve({"secrets": {"KEY": {}},
+                     "inference": {"providers": {"cloud": entry(origins(answer), secret="KEY")}}})
+    for asks, choices in [(False, [1, 1]), (True, [1, 1, 0])]:
+        body = {"model": "small-1", "stream": True, "stream_options": {"include_usage": asks}}
+        *chunks, last = post(gateway, CHAT, body).body.rstrip().split(b"\n\n")
+        assert [len(json.loads(each[len("data:"):])["choices"]) for each in chunks] == choices
+        assert last == b"data: [DONE]"
+    gateway.stop()
+    assert [figures(each) for each in postern.records("response")] == [(INPUT, CACHED, OUTPUT)] * 2
+
+
+def test_invoke_model_is_capped_as_its_real_model_reads_it_and_metered_by_headers(serve, origins):
+    counts = {"X-Amzn-Bedrock-Input-Token-Count": str(INPUT - CACHED),
+              "X-Amzn-Bedrock-Cache-Read-Input-Token-Count": str(CACHED),
+              "X-Amzn-Bedrock-Output-Token-Count": str(OUTPUT)}
+    cloud = origins(lambda request: Reply(b'{"generation": "Hello"}', headers=counts))
+    gateway = serve({"inference": {
+        "providers": {"cloud": entry(cloud, "bedrock", models=["amazon.*", "arn:*"])},
+        "routes": [{"model": "my-*", "to": "cloud", "as": "meta.llama3"}],
+        "max_output_tokens": 9}})
+    claude = {"anthropic_version": "1"}
+    for model, body, added in [
+            ("my-model", {"prompt": "Hi"}, {"max_gen_len": 9}),
+            ("my-embed", {"prompt": "Hi"}, {"max_gen_len": 9}),
+            ("my-model", claude, {"max_gen_len": 9}),
+            ("arn:aws:bedrock:r:1:profile%2Fx", claude, {"max_tokens": 9}),
+            ("amazon.titan-embed-text", {"inputText": "Hi"}, {})]:
+        assert post(gateway, f"{INTERNAL}/model/{model}/invoke", body).status == 200
+        assert provider.body_of(cloud.requests[-1]) == {**body, **added}, model
+    record = gateway.record("response", model="meta.llama3")
+    assert figures(record) == (INPUT, CACHED, OUTPUT) and not record.get("estimated")
+
+
+def test_a_label_or_query_that_could_hide_a_model_is_changed_and_the_body_is_not(simple, cloud):
+    gateway, body = simple(), b'{ "model": "small-1", "x": "&model=large-1&" }'
+    for query, label, changed in [
+            ("", "application/json; charset=UTF-8", None),
+            ("", "application/x-www-form-urlencoded", "content_type"),
+            ("&model=large-1", "application/json", "query")]:
+        answer = post(gateway, CHAT + "?api-version=1" + query, body, **{"Content-Type": label})
+        seen = cloud.requests[-1]
+        assert (answer.headers["Postern-Changed"], seen.body) == (changed, body)
+        assert seen.target == "/v1/chat/completions?api-version=1"
+        assert seen.headers["Content-Type"].startswith("application/json")
+
+
 def test_compressed_bodies_are_judged_within_the_limit(simple, cloud):
     def zstd(data):
         return subprocess.run([need("zstd")], input=data, capture_output=True, check=True).stdout

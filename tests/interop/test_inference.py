@@ -58,7 +58,7 @@ def test_codex_completes_a_turn(postern, origins, node):
     key, cloud, codex = postern.secret("KEY"), origins(provider.answer), npm_install(CODEX)
     program = f"{node}/bin/node {codex}/node_modules/@openai/codex/bin/codex.js {QUIET_CODEX}"
     result = postern.run(
-        f'CODEX_API_KEY="$OPENAI_API_KEY" {program} exec --skip-git-repo-check -m small-1 Hello',
+        f'{program} exec --skip-git-repo-check -m small-1 Hello',
         "--resolve=api.openai.com=127.0.0.1", policy=policy(cloud, "openai", node, codex))
     assert TEXT in result.stdout
     [turn] = [each for each in cloud.requests if each.path == "/v1/responses"]

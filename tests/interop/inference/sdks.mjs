@@ -22,7 +22,7 @@ function openaiCalls(client) {
         (await client.chat.completions.create({ model, messages })).choices[0].message.content,
       (model) =>
         joined(client.chat.completions.create({ model, messages, stream: true }),
-          (chunk) => chunk.choices[0]?.delta.content),
+          (chunk) => chunk.choices[0].delta.content),
       async (model) => (await client.responses.create({ model, input: messages })).output_text,
       (model) =>
         joined(client.responses.create({ model, input: messages, stream: true }),

@@ -163,9 +163,12 @@ Test(inference_route, sdk_variables_never_replace_a_placeholder)
 {
     use_policy(ROUTED);
     struct pairs pairs = inference_environment(trial.policy, &(struct pairs){0}, &trial.arena);
-    cr_assert_eq(pairs.count, 3);
+    cr_assert_eq(pairs.count, 4);
     cr_expect_str_eq(pairs.items[0].value, INTERNAL "/v1");
     cr_expect_str_eq(pairs.items[2].name, "OPENAI_API_KEY");
     struct pairs taken = {&(struct pair){"OPENAI_API_KEY", "placeholder"}, 1};
-    cr_expect_eq(inference_environment(trial.policy, &taken, &trial.arena).count, 2);
+    pairs = inference_environment(trial.policy, &taken, &trial.arena);
+    cr_assert_eq(pairs.count, 3);
+    cr_expect_str_eq(pairs.items[2].name, "CODEX_API_KEY");
+    cr_expect_str_eq(pairs.items[2].value, "placeholder");
 }
