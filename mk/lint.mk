@@ -1,8 +1,8 @@
 # Linters run on all code; the type checkers on the source alone.
 
 C_FILES := $(sort $(shell find $(wildcard $(FOLDERS) tests bench) -name '*.[ch]'))
-SCRIPTS = $(shell grep -rlE '^\#!/(bin/sh|usr/bin/env bash)' $(wildcard .ci tools tests bench docker examples))
-PYTHON_SOURCE = $(shell find $(wildcard tools bench examples) -name '*.py')
+SCRIPTS = $(shell grep -rlE '^\#!/(bin/sh|usr/bin/env bash)' $(wildcard .ci tools tests bench docker examples packaging))
+PYTHON_SOURCE = $(shell find $(wildcard tools bench examples packaging) -name '*.py')
 TIDIED := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 CPPCHECK := cppcheck --quiet --error-exitcode=1 --std=c11 --language=c -I. --inline-suppr \
 	--enable=warning,performance,portability --max-configs=1 '-DSCOPED(release)=' \
@@ -35,5 +35,5 @@ lint-cppcheck:
 
 lint-scripts:
 	@shellcheck $(SCRIPTS)
-	@$(PYTHON) -m flake8 $(wildcard tools tests bench examples)
+	@$(PYTHON) -m flake8 $(wildcard tools tests bench examples packaging)
 	@MYPYPATH=tests $(PYTHON) -m mypy --strict --follow-imports=silent --cache-dir=$(BUILD)/mypy $(PYTHON_SOURCE)
