@@ -195,6 +195,7 @@ const struct dialect dialect_anthropic = {
     .operations = operations,
     .telltale_fields = WORDS("anthropic-version", "x-api-key"),
     .query_names = WORDS("beta", "limit", "after_id", "before_id"),
+    .largest_page = "limit=1000",
     .model_marks = ":",
     .picks = picks,
     .read_usage = anthropic_read_usage,

@@ -40,7 +40,8 @@ struct dialect {
     const struct operation *operations, *inherited_operations;
     const char *const *telltale_fields; /* that only its clients send */
     const char *const *query_names;     /* the parameters that are passed on */
-    const char *model_marks;            /* allowed in {model}, besides letters, digits and ._-@ */
+    const char *largest_page; /* the parameter that asks for it; NULL where listings are whole */
+    const char *model_marks;  /* allowed in {model}, besides letters, digits and ._-@ */
 
     const struct pick *picks; /* where replies state their usage */
     void (*read_usage)(struct meter *meter, const struct pick *pick, struct json value);

@@ -168,6 +168,7 @@ const struct dialect dialect_gemini = {
     .operations = operations,
     .telltale_fields = WORDS("x-goog-api-key", "x-goog-api-client"),
     .query_names = WORDS("alt", "$alt", "pageSize", "pageToken", "page_size", "page_token"),
+    .largest_page = "pageSize=1000",
     .model_marks = "",
     .picks = picks,
     .read_usage = read_usage,

@@ -59,7 +59,7 @@ static void add_query(const struct call_plan *plan, struct outgoing *outgoing, s
     struct slice rest = head_query(plan->request), parameter, name, value;
     SCOPED(buf_free) struct buf decoded = {0};
     char separator = '?';
-    bool has_dropped = false;
+    bool has_dropped = false, has_paging = false;
     while (slice_next(&rest, '&', &parameter)) {
         slice_cut(parameter, '=', &name, &value);
         buf_clear(&decoded);
@@ -68,12 +68,18 @@ static void add_query(const struct call_plan *plan, struct outgoing *outgoing, s
             buf_add_byte(target, separator);
             buf_add(target, parameter);
             separator = '&';
+            has_paging =
+                has_paging || !words_contain(WORDS("beta", "alt", "$alt"), buf_slice(&decoded));
         } else if (name.len && !slice_is(name, "key")) {
             has_dropped = true;
         }
     }
     if (has_dropped)
         note(plan, outgoing, "query");
+    /* Filtering can leave a page empty, at which SDKs stop early or fail. */
+    const char *largest_page = plan->match.dialect->largest_page;
+    if (plan->match.operation->kind == OPERATION_LIST && largest_page && !has_paging)
+        buf_printf(target, "%c%s", separator, largest_page);
 }
 
 static bool says_json(const struct fields *fields)

@@ -194,6 +194,15 @@ def test_what_is_not_inference_is_refused_whatever_the_network_allows(serve, clo
     assert [model["id"] for model in listing["data"]] == ["small-1", "small-2"]
 
 
+@pytest.mark.parametrize("api, path, size", [("anthropic", "/v1/models?beta=true&", "limit"),
+                                             ("gemini", "/v1beta/models?", "pageSize")])
+def test_a_listing_comes_in_one_page_unless_the_client_pages(api, path, size, simple, cloud):
+    gateway = simple(api)
+    for asked, sent in [(path[:-1], f"{path}{size}=1000"), (f"{path}{size}=2",) * 2]:
+        assert gateway.request(INTERNAL + asked).headers["Postern-Changed"] == "listing"
+        assert cloud.requests[-1].target == sent
+
+
 def test_someone_elses_key_is_refused_at_the_providers_own_host(serve, postern, cloud):
     postern.secret("KEY")
     gateway = serve({"secrets": {"KEY": {}},
