@@ -1,6 +1,10 @@
 /* postern env */
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "certs/trust.h"
 #include "cli/commands.h"
 #include "cli/gateway.h"
 #include "policy/match.h"
@@ -28,10 +32,38 @@ static bool choose_proxy(struct call *call, const struct sandbox_config *config,
     return true;
 }
 
+/* What --write leaves is for the sandbox's user, who is not this one. */
+static bool write_shared(struct call *call, const char *name, const struct buf *contents,
+                         struct error *error)
+{
+    const char *folder = call_value(call, "write");
+    return folder_create(folder, 0755, error) &&
+           file_replace(arena_format(&call->arena, "%s/%s", folder, name), buf_slice(contents),
+                        0644, error);
+}
+
+static bool write_bundle(struct call *call, const struct gateway *gateway, const char *state,
+                         struct sandbox_view *view, struct error *error)
+{
+    SCOPED(ca_free) struct ca *ca = ca_open(state, gateway->ca_cert, gateway->ca_key, error);
+    SCOPED(buf_free) struct buf bundle = {0};
+    if (!ca || !trust_add_bundle(&bundle, ca_pem(ca), error) ||
+        !write_shared(call, "bundle.pem", &bundle, error))
+        return false;
+    SCOPED(text_free) char *folder = realpath(call_value(call, "write"), NULL);
+    if (!folder)
+        return fail_errno(error, "cannot find %s", call_value(call, "write"));
+    if (!view->bundle_path)
+        view->bundle_path = arena_format(&call->arena, "%s/bundle.pem", folder);
+    return true;
+}
+
 static bool choose_bundle(struct call *call, const struct gateway *gateway, const char *state,
                           struct sandbox_view *view, struct error *error)
 {
     view->bundle_path = call_value(call, "ca-path");
+    if (call_has(call, "write"))
+        return write_bundle(call, gateway, state, view, error);
     if (view->bundle_path)
         return true;
     SCOPED(ca_free) struct ca *ca = ca_open(state, gateway->ca_cert, gateway->ca_key, error);
@@ -59,10 +91,32 @@ static void print_variables(const struct strings *variables, bool as_json)
     puts(buf_text(&out));
 }
 
+static void add_export(struct buf *script, const char *variable)
+{
+    struct slice name, value, before;
+    slice_cut(slice_of(variable), '=', &name, &value);
+    buf_printf(script, "export %.*s='", SLICE_ARGS(name));
+    for (struct slice after; slice_cut(value, '\'', &before, &after); value = after)
+        buf_printf(script, "%.*s'\\''", SLICE_ARGS(before));
+    buf_printf(script, "%.*s'\n", SLICE_ARGS(value));
+}
+
+static bool write_variables(struct call *call, const struct strings *variables, struct error *error)
+{
+    SCOPED(buf_free) struct buf lines = {.wipes = true};
+    SCOPED(buf_free) struct buf script = {.wipes = true};
+    for (size_t i = 0; i < variables->count; i++) {
+        buf_printf(&lines, "%s\n", variables->items[i]);
+        add_export(&script, variables->items[i]);
+    }
+    return write_shared(call, "env", &lines, error) && write_shared(call, "env.sh", &script, error);
+}
+
 static bool print_environment(struct call *call, const struct gateway *gateway, const char *state,
                               struct environment_request *request, struct error *error)
 {
-    SCOPED(secret_free) struct secret *key = placeholder_key_open(state, error);
+    SCOPED(secret_free)
+    struct secret *key = placeholder_key_open(state, gateway->placeholder_key, error);
     SCOPED(secret_free) struct secret *password = NULL;
     if (!key || !choose_bundle(call, gateway, state, &request->view, error))
         return false;
@@ -73,6 +127,8 @@ static bool print_environment(struct call *call, const struct gateway *gateway, 
     request->password = password;
     struct strings variables = {0};
     environment_build(request, &call->arena, &variables);
+    if (call_has(call, "write"))
+        return write_variables(call, &variables, error);
     print_variables(&variables, call_has(call, "json"));
     return true;
 }
@@ -108,6 +164,7 @@ static const struct option_spec options[] = {
      .value = "HOST[:PORT]",
      .help = "the gateway, as the sandbox reaches it"},
     {.name = "ca-path", .value = "PATH", .help = "the bundle's path, as the sandbox sees it"},
+    {.name = "write", .value = "DIR", .help = "write env, env.sh and bundle.pem there instead"},
 };
 
 const struct command command_env = {

@@ -89,6 +89,7 @@ struct gateway {
     const char *path, *sha256; /* NULL under `run` */
     const char *state, *ceiling;
     const char *ca_cert, *ca_key;
+    const char *placeholder_key; /* its file, or NULL for the state folder's */
     struct upstream upstream;
     struct {
         struct sandbox_config *items;

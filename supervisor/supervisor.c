@@ -48,7 +48,8 @@ static bool open_parts(struct supervisor *supervisor, struct gateway *gateway,
     }
     supervisor->site = site_open(gateway, supervisor->state, supervisor->keeper, error);
     if (supervisor->site)
-        supervisor->placeholder_key = placeholder_key_open(supervisor->state, error);
+        supervisor->placeholder_key =
+            placeholder_key_open(supervisor->state, gateway->placeholder_key, error);
     return auditor_await(supervisor->auditor, error) && supervisor->placeholder_key;
 }
 

@@ -25,8 +25,10 @@ const char *placeholder_variable(const struct binding *binding, enum secret_part
     return binding->aws && part == PART_ACCESS_KEY_ID ? "AWS_ACCESS_KEY_ID" : NULL;
 }
 
-struct secret *placeholder_key_open(const char *state, struct error *error)
+struct secret *placeholder_key_open(const char *state, const char *file, struct error *error)
 {
+    if (file)
+        return key_file_read(file, error);
     SCOPED(text_free) char *path = memory_format("%s/placeholder.key", state);
     return key_file_create(path, error) ? key_file_read(path, error) : NULL;
 }

@@ -21,8 +21,10 @@ const struct source *binding_source(const struct binding *binding, enum secret_p
 /* The sandbox's variable for that part, or NULL where it gets none. */
 const char *placeholder_variable(const struct binding *binding, enum secret_part part);
 
-/* Reads the key, making it on first use. The caller frees it. */
-MUST_CHECK struct secret *placeholder_key_open(const char *state, struct error *error);
+/* Reads the key in `file`. Where that is NULL it reads the state folder's, making it on first use.
+ * The caller frees it. */
+MUST_CHECK struct secret *placeholder_key_open(const char *state, const char *file,
+                                               struct error *error);
 /* In `arena`; "" where placeholder_variable() is NULL. */
 const char *placeholder_make(const struct secret *key, const struct binding *binding,
                              enum secret_part part, struct arena *arena);
