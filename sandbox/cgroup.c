@@ -90,10 +90,16 @@ static bool find_place(const struct maker *maker, const char *controller, struct
     return false;
 }
 
+/* One that holds processes may still list pids or cpu, but then it is the root of a threaded tree,
+ * and no process can enter a new child. The hierarchy's own root has no type. */
 static bool hands_down(const struct maker *maker, const char *folder, const char *controller)
 {
-    const char *file = path_join(maker->arena, folder, "cgroup.subtree_control");
-    return access(folder, W_OK) == 0 && has_word(read_text(maker->arena, file), ' ', controller);
+    struct arena *arena = maker->arena;
+    struct slice type = read_text(arena, path_join(arena, folder, "cgroup.type"));
+    struct slice listed = read_text(arena, path_join(arena, folder, "cgroup.subtree_control"));
+    /* Moving a process takes the right to write this file in the common ancestor. */
+    return (type.len == 0 || slice_is(type, "domain\n")) && has_word(listed, ' ', controller) &&
+           access(folder, W_OK) == 0 && access(path_join(arena, folder, "cgroup.procs"), W_OK) == 0;
 }
 
 /* In version 2 a cgroup that holds processes can have no limited children, so the sandbox's goes

@@ -1,6 +1,7 @@
 #include "sandbox/filter.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -8,10 +9,14 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
+
+/* Newer than the headers which postern must build with, and the same on every architecture. */
+#define CALL_FCHMODAT2 452
 
 static const int refused[] = {
     /* State that namespaces do not divide. */
@@ -44,6 +49,21 @@ static const struct {
     {SCMP_SYS(prlimit64), 0, UINT32_MAX, 1},
 };
 
+/* The calls that give a file its mode, and which argument that is. */
+static const struct {
+    int number;
+    unsigned argument;
+    enum {
+        CHANGES,
+        MAKES,
+        OPENS
+    } kind; /* OPENS: the argument before says whether it makes */
+} mode_calls[] = {
+    {SCMP_SYS(chmod), 1, CHANGES}, {SCMP_SYS(fchmod), 1, CHANGES}, {SCMP_SYS(fchmodat), 2, CHANGES},
+    {CALL_FCHMODAT2, 2, CHANGES},  {SCMP_SYS(creat), 1, MAKES},    {SCMP_SYS(mknod), 1, MAKES},
+    {SCMP_SYS(mknodat), 2, MAKES}, {SCMP_SYS(open), 2, OPENS},     {SCMP_SYS(openat), 3, OPENS},
+};
+
 /* These functions return 0 or a negative error number, as libseccomp does. */
 static int refuse_families(scmp_filter_ctx filter, int call)
 {
@@ -52,6 +72,38 @@ static int refuse_families(scmp_filter_ctx filter, int call)
     for (unsigned family = 0; family < AF_NETLINK && result == 0; family++)
         if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
             result = seccomp_rule_add(filter, action, call, 1, SCMP_A0(SCMP_CMP_EQ, family));
+    return result;
+}
+
+static int refuse_mode(scmp_filter_ctx filter, size_t call, mode_t bit)
+{
+    static const uint64_t making[] = {O_CREAT, O_TMPFILE & ~O_DIRECTORY};
+    const int number = mode_calls[call].number;
+    const unsigned at = mode_calls[call].argument;
+    const struct scmp_arg_cmp has_bit = SCMP_CMP(at, SCMP_CMP_MASKED_EQ, bit, bit);
+    if (mode_calls[call].kind != OPENS)
+        return seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), number, 1, has_bit);
+    int result = 0;
+    for (size_t i = 0; i < COUNT(making) && result == 0; i++)
+        result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), number, 2, has_bit,
+                                  SCMP_CMP(at - 1, SCMP_CMP_MASKED_EQ, making[i], making[i]));
+    return result;
+}
+
+/* Outside, a set-ID file would give CMD's user to whoever ran it. A filter cannot tell a file from
+ * a folder, where the group's bit is harmless and chmod(1) repeats it: so that bit is refused only
+ * to root's group, and not where the working directory shows it to be in use. */
+static int refuse_set_id(scmp_filter_ctx filter)
+{
+    struct stat here;
+    bool shares_folders = getegid() != 0 || (stat(".", &here) == 0 && (here.st_mode & S_ISGID));
+    /* Its mode is behind a pointer. Callers fall back to openat(). */
+    int result = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2), 0);
+    for (size_t i = 0; i < COUNT(mode_calls) && result == 0; i++) {
+        result = refuse_mode(filter, i, S_ISUID);
+        if (result == 0 && !(shares_folders && mode_calls[i].kind == CHANGES))
+            result = refuse_mode(filter, i, S_ISGID);
+    }
     return result;
 }
 
@@ -66,6 +118,7 @@ static int add_rules(scmp_filter_ctx filter, bool notifies)
                                            refused_uses[i].mask, refused_uses[i].value));
     result = result ? result : refuse_families(filter, SCMP_SYS(socket));
     result = result ? result : refuse_families(filter, SCMP_SYS(socketpair));
+    result = result ? result : refuse_set_id(filter);
     if (notifies) {
         result = result ? result : seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(execve), 0);
         result = result ? result : seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(execveat), 0);

@@ -39,6 +39,25 @@ static bool mount_guard(const struct view *view, const struct view_guard *guard,
     return tree_attach(tree_copy(guard->path, attributes, error), guard->path, error);
 }
 
+static void warn_of_exposure(const struct view_guard *guard)
+{
+    say("warning: %s was made or replaced while the sandbox ran, which could read it until now",
+        guard->path);
+}
+
+static bool keep_absent(const char *path, struct error *error)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    SCOPED(fd_close) int folder = path_open(path_folder(&arena, path));
+    if (folder >= 0 && (unlinkat(folder, path_name(path), 0) == 0 ||
+                        (errno == EISDIR && unlinkat(folder, path_name(path), AT_REMOVEDIR) == 0)))
+        return fail(error,
+                    "the sandbox was ended for making %s, which would give git outside it other "
+                    "settings; the file is removed",
+                    path);
+    return fail_errno(error, "remove %s before you run git there: postern cannot", path);
+}
+
 static bool apply(const struct view *view, const struct view_guard *guard, bool is_first,
                   struct error *error)
 {
@@ -46,9 +65,15 @@ static bool apply(const struct view *view, const struct view_guard *guard, bool 
     SCOPED(fd_close) int there = path_open(guard->path);
     if (there < 0 || statx(there, "", AT_EMPTY_PATH, STATX_TYPE, &status) != 0)
         return is_absent() || fail_errno(error, "cannot protect %s", guard->path);
+    if (guard->kind == GUARD_ABSENT)
+        return keep_absent(guard->path, error);
     if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) && (!is_first || guard->kind == GUARD_PIN))
         return true;
-    return mount_guard(view, guard, S_ISDIR(status.stx_mode), error) || errno == ENOENT;
+    if (!mount_guard(view, guard, S_ISDIR(status.stx_mode), error))
+        return errno == ENOENT;
+    if (!is_first && guard->kind == GUARD_HIDE)
+        warn_of_exposure(guard);
+    return true;
 }
 
 /* The nearest folder above it that exists. */
@@ -97,6 +122,15 @@ static void on_change(struct watch *watch, uint32_t events)
     struct error error;
     if (is_concerned && !apply_all(guards, false, &error))
         guards->failed(&error);
+}
+
+bool guards_finish(const struct guards *guards, struct error *error)
+{
+    bool is_clean = true;
+    for (size_t i = 0; guards->view && i < guards->view->guards.count; i++)
+        if (guards->view->guards.items[i].kind == GUARD_ABSENT)
+            is_clean &= apply(guards->view, &guards->view->guards.items[i], false, error);
+    return is_clean;
 }
 
 bool guards_start(struct guards *guards, const struct view *view,

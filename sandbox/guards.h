@@ -14,3 +14,5 @@ struct guards {
 /* Inside the new root. `failed` is called from the loop where a guard cannot be put back. */
 MUST_CHECK bool guards_start(struct guards *guards, const struct view *view,
                              void (*failed)(const struct error *), struct error *error);
+/* Once nothing runs inside: removes what had to stay absent, and fails if there was any. */
+MUST_CHECK bool guards_finish(const struct guards *guards, struct error *error);

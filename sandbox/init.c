@@ -49,9 +49,12 @@ static void end_all_others(void)
 
 static _Noreturn void finish(int status, const char *why)
 {
+    struct error error;
     end_all_others();
+    bool is_clean = guards_finish(&self.guards, &error);
     files_remove(&self.leftovers);
-    init_report_end(self.init, status, why);
+    init_report_end(self.init, is_clean ? status : SANDBOX_STATUS_FAILED,
+                    is_clean ? why : error.text);
     _exit(0);
 }
 

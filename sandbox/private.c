@@ -3,10 +3,46 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "sandbox/mounts.h"
+
+#define NOBODY 65534
+/* An overlay that cannot be written needs two layers. */
+#define EMPTY_LAYER SANDBOX_OWN_FOLDER "/empty"
+
+/* An overlay reaches its layers with the rights of whoever made it. */
+static bool overlay_as_nobody(const char *folder)
+{
+    struct error ignored;
+    SCOPED(text_free) char *layers = memory_format("%s:" EMPTY_LAYER, folder);
+    /* These two report only the id that was there before. */
+    setfsgid(NOBODY);
+    setfsuid(NOBODY);
+    if (setfsgid(NOBODY) != NOBODY || setfsuid(NOBODY) != NOBODY || setgroups(0, NULL) != 0)
+        return false;
+    const char *const options[] = {"lowerdir", layers, NULL};
+    return tree_attach(tree_new("overlay", options, TREE_READ_ONLY, &ignored), folder, &ignored);
+}
+
+bool private_files_overlay(const char *folder)
+{
+    if (mkdir(EMPTY_LAYER, 0755) != 0 && errno != EEXIST)
+        return false;
+    /* In a child, since a change of ids would undo this process's tie to its parent's life. */
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(!overlay_as_nobody(folder));
+    int status = -1;
+    while (pid > 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0;
+}
 
 static bool is_mount(const struct view *view, const char *path)
 {

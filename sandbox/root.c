@@ -171,12 +171,25 @@ static bool make_proc(struct builder *builder, struct error *error)
     return true;
 }
 
+/* Whether CMD would own this part of the system, and so could read all of it. */
+static bool is_owned(const struct builder *builder, const struct view_mount *mount)
+{
+    struct stat status;
+    return mount->kind == VIEW_SYSTEM && builder->identity->uid == 0 &&
+           (stat(mount->path, &status) != 0 || status.st_uid == 0);
+}
+
 static bool attach_mounts(const struct builder *builder, struct error *error)
 {
-    for (size_t i = 0; i < builder->view->mounts.count; i++)
-        if (!tree_attach_anew(fd_take(&builder->trees->items[i]),
-                              builder->view->mounts.items[i].path, error))
+    for (size_t i = 0; i < builder->view->mounts.count; i++) {
+        const struct view_mount *mount = &builder->view->mounts.items[i];
+        bool *is_public = &builder->trees->is_public[i];
+        if (!tree_attach_anew(fd_take(&builder->trees->items[i]), mount->path, error))
             return false;
+        /* /etc is small, and changes too often to be an overlay's layer. */
+        if (!*is_public && is_owned(builder, mount) && strcmp(mount->path, "/etc") != 0)
+            *is_public = private_files_overlay(mount->path);
+    }
     return true;
 }
 
@@ -195,21 +208,13 @@ static bool make_links(struct builder *builder, struct error *error)
     return true;
 }
 
-static bool is_roots(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) != 0 || status.st_uid == 0;
-}
-
 /* Ordinary permissions keep all but its owner out of the system, but groups reach into /etc. */
 static bool hide_private_files(const struct builder *builder, struct error *error)
 {
     const struct view *view = builder->view;
     for (size_t i = 0; i < view->mounts.count; i++) {
         const struct view_mount *mount = &view->mounts.items[i];
-        bool is_at_risk =
-            strcmp(mount->path, "/etc") == 0 ||
-            (mount->kind == VIEW_SYSTEM && builder->identity->uid == 0 && is_roots(mount->path));
+        bool is_at_risk = strcmp(mount->path, "/etc") == 0 || is_owned(builder, mount);
         if (is_at_risk && !builder->trees->is_public[i] &&
             !private_files_hide(view, mount->path, error))
             return false;

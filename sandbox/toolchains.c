@@ -43,7 +43,6 @@ static const char *const credential_names[] = {"credentials",
                                                ".yarnrc*",
                                                ".pypirc",
                                                "pip.conf",
-                                               ".condarc",
                                                "auth.json",
                                                "auth.toml",
                                                ".env",
@@ -66,6 +65,11 @@ static const char *const credential_names[] = {"credentials",
                                                ".kube",
                                                ".git",
                                                NULL};
+/* Their tools need these, so they are hidden only where they seem to hold a credential. */
+static const char *const settings_names[] = {".condarc", "condarc",     ".mambarc",
+                                             "config",   "config.toml", NULL};
+static const char *const credential_lines[] = {"*token*=*", "*token*:*", "*password*", "*secret*",
+                                               "*://*@*",   "*://*/t/*", NULL};
 static const char *const settings_folders[] = {"etc", "conf", "config", ".config", NULL};
 
 struct search {
@@ -92,6 +96,17 @@ static bool is_too_wide(const struct search *search, const char *folder)
            (relative && name_is_among(relative, shared_in_home));
 }
 
+static bool holds_credential(const struct search *search, const char *path)
+{
+    struct slice rest = name_is_among(path_name(path), settings_names)
+                            ? small_file_text(search->arena, path)
+                            : SLICE("");
+    for (struct slice line; slice_next(&rest, '\n', &line);)
+        if (name_is_among(arena_text(search->arena, line), credential_lines))
+            return true;
+    return false;
+}
+
 static void find_credentials(struct search *search, const char *folder, bool descends)
 {
     struct stat outer, status;
@@ -106,7 +121,8 @@ static void find_credentials(struct search *search, const char *folder, bool des
         /* Where the whole tree is private, a file's mode says nothing about it. */
         bool is_private =
             S_ISREG(status.st_mode) && (outer.st_mode & S_IROTH) && !(status.st_mode & S_IROTH);
-        if (!is_program && (is_private || name_is_among(names.items[i], credential_names)))
+        if (!is_program && (is_private || name_is_among(names.items[i], credential_names) ||
+                            holds_credential(search, path)))
             strings_add(search->arena, &search->found.credentials, path);
         else if (descends && name_is_among(names.items[i], settings_folders))
             find_credentials(search, path, false);

@@ -88,6 +88,16 @@ struct strings folder_names(struct arena *arena, const char *path)
     return names;
 }
 
+struct slice small_file_text(struct arena *arena, const char *path)
+{
+    SCOPED(buf_free) struct buf text = {0};
+    struct stat status;
+    struct error ignored;
+    bool is_read = stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+                   file_read(path, MIB, &text, &ignored);
+    return arena_copy(arena, is_read ? buf_slice(&text) : SLICE(""));
+}
+
 struct strings search_path_folders(struct arena *arena, const char *search_path)
 {
     struct strings folders = {0};

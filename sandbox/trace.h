@@ -21,6 +21,8 @@ bool path_is_within_any(const char *path, const struct strings *folders);
 
 /* The names in a folder, without . and ..; none where it cannot be read. */
 struct strings folder_names(struct arena *arena, const char *path);
+/* Empty unless it is a regular file, of a size that settings have, which can be read. */
+struct slice small_file_text(struct arena *arena, const char *path);
 /* The absolute entries of a PATH, which may be NULL. */
 struct strings search_path_folders(struct arena *arena, const char *search_path);
 /* Whether it is one of the names, which end with NULL and may hold fnmatch() patterns. */

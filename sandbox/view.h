@@ -19,7 +19,8 @@ struct view_mount {
 };
 
 enum guard_kind {
-    GUARD_PIN, /* a mount point, so that it cannot be renamed or removed; it may be a symlink */
+    GUARD_ABSENT, /* no mount can keep a name free: making it ends the sandbox, and is undone */
+    GUARD_PIN,    /* a mount point, so that it cannot be renamed or removed; it may be a symlink */
     GUARD_READ_ONLY,
     GUARD_FREEZE, /* a read-only folder keeps the entries that it had at the start */
     GUARD_HIDE,

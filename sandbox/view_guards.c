@@ -1,21 +1,17 @@
 #include "sandbox/view_guards.h"
 
-#include <errno.h>
+#include <dirent.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "sandbox/probe.h"
+#include "sandbox/repository.h"
 #include "sandbox/trace.h"
 
 #define SOCKET_TABLE_LIMIT (64 * MIB)
-
-/* What git on the host would obey or run. */
-static const char *const git_settings[] = {
-    "config",           "config.worktree", "hooks",
-    "modules/*/config", "modules/*/hooks", "modules/*/*/config",
-    "modules/*/*/hooks"};
+#define FIFO_SEARCH_LIMIT 20000 /* entries, for each path of filesystem.read */
 
 struct planner {
     struct arena *arena;
@@ -103,6 +99,31 @@ static void protect_all(struct planner *planner, enum guard_kind kind, const str
         protect(planner, kind, view_expand(planner->arena, planner->view, paths->items[i]));
 }
 
+static bool is_guarded(const struct view *view, enum guard_kind kind, const char *source)
+{
+    for (size_t i = 0; i < view->guards.count; i++)
+        if (view->guards.items[i].kind == kind && strcmp(view->guards.items[i].source, source) == 0)
+            return true;
+    return false;
+}
+
+/* A writable folder that holds only hidden files loses nothing by being frozen too. */
+static void freeze_if_all_hidden(struct planner *planner, const char *folder)
+{
+    const struct view_mount *mount = mount_at(planner->view, folder);
+    if (!mount || mount->kind != VIEW_WRITE || strcmp(mount->source, mount->path) != 0 ||
+        strcmp(mount->path, folder) == 0)
+        return;
+    struct strings names = folder_names(planner->arena, folder);
+    for (size_t i = 0; i < names.count; i++)
+        if (!name_is_among(names.items[i], (const char *const[]){".gitignore", ".gitkeep", NULL}) &&
+            !is_guarded(planner->view, GUARD_HIDE,
+                        path_join(planner->arena, folder, names.items[i])))
+            return;
+    if (names.count > 0)
+        add_one(planner, GUARD_FREEZE, folder, folder);
+}
+
 /* A rotated key is a new file, perhaps under a new name behind a symlink, as in Kubernetes. */
 static void freeze_around(struct planner *planner, const char *path)
 {
@@ -113,6 +134,7 @@ static void freeze_around(struct planner *planner, const char *path)
     for (size_t i = 0; i < trace.links.count; i++)
         add_everywhere(planner, GUARD_FREEZE, path_folder(arena, trace.links.items[i].name));
     add_everywhere(planner, GUARD_FREEZE, path_folder(arena, trace.real));
+    freeze_if_all_hidden(planner, path_folder(arena, trace.real));
 }
 
 /* `folder` is taken literally, and `pattern` as the shell would, but that it matches dot files. */
@@ -156,25 +178,43 @@ static bool is_named(const struct planner *planner, const char *path)
 
 static bool protect_repository(struct planner *planner, const char *folder, struct error *error)
 {
-    struct trace git = trace_path(planner->arena, path_join(planner->arena, folder, ".git"));
-    if (!git.mode || is_named(planner, git.real))
-        return true;
-    bool is_folder = S_ISDIR(git.mode);
-    protect(planner, is_folder ? GUARD_PIN : GUARD_READ_ONLY,
-            path_join(planner->arena, folder, ".git"));
-    if (!is_folder || !path_is_within(git.real, folder))
-        return true;
-    /* Only what exists can be made read-only. */
-    const char *hooks = path_join(planner->arena, git.real, "hooks");
-    if (mkdir(hooks, 0777) != 0 && errno != EEXIST && errno != EACCES && errno != EROFS)
-        return fail_errno(error, "cannot make %s", hooks);
-    for (size_t i = 0; i < COUNT(git_settings); i++) {
-        struct strings paths = matches(planner->arena, git.real, git_settings[i]);
-        for (size_t j = 0; j < paths.count; j++)
-            if (!is_named(planner, paths.items[j]))
-                protect(planner, GUARD_READ_ONLY, paths.items[j]);
-    }
+    struct repository git;
+    if (!repository_survey(planner->arena, planner->view, folder, planner->named, &git, error))
+        return false;
+    protect_all(planner, GUARD_PIN, &git.folders);
+    protect_all(planner, GUARD_ABSENT, &git.absent);
+    for (size_t i = 0; i < git.settings.count; i++)
+        if (!is_named(planner, git.settings.items[i]))
+            protect(planner, GUARD_READ_ONLY, git.settings.items[i]);
     return true;
+}
+
+/* A FIFO works through a read-only mount, and Landlock cannot take back what a writable folder
+ * above has granted. The search is by level, so that a huge tree costs only its depths. */
+static void hide_fifos(struct planner *planner, const char *written)
+{
+    struct arena *arena = planner->arena;
+    struct strings folders = {0};
+    size_t left = FIFO_SEARCH_LIMIT;
+    strings_add(arena, &folders,
+                trace_path(arena, view_expand(arena, planner->view, written)).real);
+    for (size_t i = 0; i < folders.count && left > 0; i++) {
+        const struct view_mount *mount = mount_at(planner->view, folders.items[i]);
+        DIR *listing = mount && mount->kind == VIEW_READ ? opendir(folders.items[i]) : NULL;
+        if (!listing)
+            continue;
+        for (const struct dirent *entry; left > 0 && (entry = readdir(listing)); left--) {
+            if ((entry->d_type != DT_DIR && entry->d_type != DT_FIFO) ||
+                strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+                continue;
+            const char *path = path_join(arena, folders.items[i], entry->d_name);
+            if (entry->d_type == DT_DIR)
+                strings_add(arena, &folders, path);
+            else if (mount_at(planner->view, path) == mount)
+                add_everywhere(planner, GUARD_HIDE, path);
+        }
+        closedir(listing);
+    }
 }
 
 /* A socket answers even through a read-only mount. */
@@ -242,6 +282,8 @@ bool view_plan_guards(struct arena *arena, const struct view_request *request,
     protect_all(&planner, GUARD_READ_ONLY, &request->read_only);
     for (size_t i = 0; i < request->filesystem->deny.count; i++)
         hide_denied(&planner, request->filesystem->deny.items[i]);
+    for (size_t i = 0; i < request->filesystem->read.count; i++)
+        hide_fifos(&planner, request->filesystem->read.items[i]);
     for (size_t i = 0; i < view->mounts.count; i++) {
         const struct view_mount *mount = &view->mounts.items[i];
         if (mount->kind == VIEW_READ)

@@ -59,10 +59,10 @@ def test_nothing_runs_where_namespaces_cannot_be_made(anyone):
     assert not (anyone.work / "ran").exists()
 
 
-def test_input_and_output_are_plain_pipes(user):
+def test_input_and_output_are_plain_pipes(anyone):
     data = "x\r\n\x03\x04" * 50000
-    result = subprocess.run(user.argv("test ! -t 0 && cat && echo e >&2"), input=data.encode(),
-                            capture_output=True, **user.postern.options())
+    result = subprocess.run(anyone.argv("test ! -t 0 && cat && echo e >&2"), input=data.encode(),
+                            capture_output=True, **anyone.postern.options())
     assert (result.stdout, result.stderr) == (data.encode(), b"e\n")
 
 

@@ -83,6 +83,24 @@ def test_a_fifo_in_a_read_only_folder_takes_nothing(user):
         user.is_stopped(f"echo x 1<> {shared}/fifo", "--read", shared)
 
 
+def test_a_fifo_in_a_read_only_folder_within_a_writable_one_is_hidden(user):
+    fifo = user.file("work/vendor/deep/.keep").parent / "fifo"
+    os.mkfifo(fifo)
+    fifo.chmod(0o666)
+    user.is_stopped(f"echo x 1<> {fifo}", "--read", "vendor")
+
+
+def test_no_set_id_file_can_be_made(user):
+    python = f"{PYTHON} -Sc 'import os; os.%s'"
+    attempts = ["touch a && chmod u+s a", python % 'chmod("a", 0o4644)',
+                python % 'fchmod(os.open("a", 0), 0o4644)', python % 'mknod("b", 0o104644)',
+                python % 'open("c", os.O_CREAT, 0o4644)', python % 'open("d", os.O_CREAT, 0o2654)',
+                python % 'open(".", os.O_TMPFILE | os.O_WRONLY, 0o4644)']
+    user.is_stopped(attempts + ["chmod g+s a"] * user.is_root)
+    user.work.chmod(0o2755)
+    user.run("mkdir shared && chmod g+ws shared && touch plain && chmod 755 plain")
+
+
 def test_only_three_descriptors_are_passed(user):
     with user.file("outside.txt").open() as extra:
         listing = ["ls", "/proc/self/fd"]

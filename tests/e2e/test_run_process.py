@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.needs import need
-from harness.processes import descendants, process_name, wait_until
+from harness.processes import descendants, wait_until
 from harness.sandbox import PYTHON
 
 pytest_plugins = ["harness.sandbox"]
@@ -90,12 +90,12 @@ def limits(**stated):
 
 
 def test_the_time_limit(user):
-    result = user.run("sleep 300 & sleep 300", policy=limits(time="1s"), expect=124)
+    result = user.run("sleep 300 & sleep 300", policy=limits(time="100ms"), expect=124)
     assert "limits.time" in result.stderr
 
 
 def test_the_time_limit_binds_a_command_that_ignores_it(anyone):
-    anyone.run("trap '' TERM; sleep 300", policy=limits(time="1s"), expect=124)
+    anyone.run("trap '' TERM; sleep 300", policy=limits(time="300ms"), expect=124)
 
 
 def test_the_file_size_limit(user):
@@ -122,25 +122,37 @@ def test_the_process_limit(user):
     assert user.run([PYTHON, "-Sc", FORKS]).stdout == "30\n"
 
 
-def own_setting(root, policy, controller, names):
-    """What the kernel holds for a running sandbox's cgroup."""
-    top = root.start("touch ready; exec sleep 300", policy=policy).pid
-    pid = wait_until(lambda: [p for p in descendants(top) if process_name(p) == "sleep"])[0]
-    for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
-        _, controllers, group = line.split(":", 2)
-        for name in names if "/postern-" in group else ():
+def own_cgroup_file(root, policy, controller, name, script="exec sleep 300"):
+    """The kernel's file for a running sandbox's cgroup."""
+    top = root.start(f": > ready; {script}", policy=policy).pid
+    (root.work / "ready").unlink()
+    for pid in descendants(top):
+        for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
             path = Path(f"/sys/fs/cgroup/{controller if controllers else ''}{group}/{name}")
-            if path.exists():
-                return path.read_text().split()[0]
-    return None
+            if "/postern-" in group and controller in (controllers or controller).split(","):
+                return path
+    raise AssertionError(f"the sandbox has no {controller} cgroup")
 
 
 def test_the_default_process_limit(root):
-    assert own_setting(root, None, "pids", ["pids.max"]) == "4096"
+    assert own_cgroup_file(root, None, "pids", "pids.max").read_text() == "4096\n"
 
 
 def test_the_cpu_limit(root):
-    assert own_setting(root, limits(cpus=0.5), "cpu", ["cpu.max", "cpu.cfs_quota_us"]) == "50000"
+    """One busy thread is held back by a twentieth of a processor, and never by two."""
+    def counts(path):
+        return {name: int(count) for name, count in map(str.split, path.read_text().splitlines())}
+
+    spin = "while :; do :; done"
+    tight = own_cgroup_file(root, limits(cpus=0.05), "cpu", "cpu.stat", spin)
+    wait_until(lambda: counts(tight)["nr_throttled"] > 0, "the command to be held back")
+    quota = next(path for path in map(tight.with_name, ["cpu.max", "cpu.cfs_quota_us"])
+                 if path.exists())
+    assert quota.read_text().split()[0] == "5000"
+    loose = own_cgroup_file(root, limits(cpus=2), "cpu", "cpu.stat", spin)
+    wait_until(lambda: counts(loose)["nr_periods"] > 2, "a few periods")
+    assert counts(loose)["nr_throttled"] == 0
 
 
 def test_the_memory_limit(root):

@@ -18,8 +18,7 @@ def test_the_default_view(user):
         "x", "bin", "dev", "etc", "proc", "sbin", "tmp", "usr", user.folder.parts[1]}
     assert (user.work / "made").read_text() == "kept\n" and not (user.home / "x").exists()
     assert (user.work / "made").stat().st_uid == user.work.stat().st_uid
-    user.is_stopped("cat ~/notes.txt")
-    user.is_stopped("cat ../elsewhere/data.txt")
+    user.is_stopped(["cat ~/notes.txt", "cat ../elsewhere/data.txt"])
 
 
 def test_the_system_is_mounted_read_only(user):
@@ -43,14 +42,14 @@ def test_a_read_path_within_the_working_directory_is_read_only(user):
     user.is_stopped("touch a/vendor/new || mv a b", "--read", "a/vendor")
 
 
-@pytest.mark.parametrize("attempt", [
-    "cat conf/.env", "echo x > conf/.env", "rm conf/.env", "mv conf/.env x", "ln conf/.env x",
-    "ln -sf conf/.env x && cat x", "cat /proc/self/cwd/conf/.env", "mv conf moved",
-    "cat /proc/self/root/$PWD/conf/.env", "ls keys", "cat a.pem"])
-def test_deny(user, attempt):
+def test_deny(user):
     for name in ("conf/.env", "keys/key", "a.pem"):
         user.file(f"work/{name}", "private")
-    user.is_stopped(attempt, policy={"filesystem": {"deny": ["conf/.env", "keys", "*.pem"]}})
+    user.is_stopped(["cat conf/.env", "echo x > conf/.env", "ln conf/.env hard", "ls keys",
+                     "ln -sf conf/.env soft && cat soft", "cat /proc/self/cwd/conf/.env",
+                     "cat /proc/self/root/$PWD/conf/.env", "cat a.pem",
+                     "mv conf/.env x && cp x conf/.env", "rm conf/.env", "mv conf moved"],
+                    policy={"filesystem": {"deny": ["conf/.env", "keys", "*.pem"]}})
 
 
 def test_deny_wins_over_read(user):
@@ -70,8 +69,7 @@ def test_a_symlink_leads_nowhere_new(user):
 
 def test_the_state_folder_is_hidden_even_in_the_working_directory(user):
     user.env["POSTERN_STATE"] = str(user.work / "deep/state")
-    user.is_stopped("ls deep/state/audit")
-    user.is_stopped("mv deep moved")
+    user.is_stopped(["ls deep/state/audit", "mv deep moved"])
 
 
 def secret_policy(path):
@@ -81,8 +79,8 @@ def secret_policy(path):
 def test_a_secret_file_is_hidden_and_its_symlink_fixed(user):
     user.file("work/real.key", user.postern.secret(), 0o600)
     (user.work / "key").symlink_to("real.key")
-    for attempt in ("cat real.key", "cat key", "ln -sfn other key"):
-        user.is_stopped(attempt, policy=secret_policy(user.work / "key"))
+    user.is_stopped(["cat real.key", "cat key", "ln -sfn other key"],
+                    policy=secret_policy(user.work / "key"))
 
 
 def test_a_secret_file_is_hidden_again_after_rotation(user):
@@ -92,6 +90,19 @@ def test_a_secret_file_is_hidden_again_after_rotation(user):
     user.file("work/key", user.postern.secret(), 0o600)
     (user.work / "go").touch()
     assert process.wait(30) == 0
+    assert f"{key} was made or replaced" in (user.folder / "run.log").read_text()
+
+
+def test_a_rotated_secret_never_shows_in_a_folder_of_its_own(user):
+    key = user.file("work/keys/key", user.postern.secret(), 0o600)
+    process = user.start("touch ready; while [ ! -e go ]; do sleep 0.02; done; "
+                         "! cat keys/key && ! cat keys/next && ! mv keys moved",
+                         policy=secret_policy(key))
+    for name in ("key", "next"):
+        user.file(f"work/keys/{name}", user.postern.secret(), 0o600)
+    (user.work / "go").touch()
+    assert process.wait(30) == 0 and "replaced" not in (user.folder / "run.log").read_text()
+    user.run("touch keys/new", policy=secret_policy(key))  # It now holds another file too.
 
 
 def test_a_secret_file_that_is_named_for_reading_never_shows(user):
@@ -120,22 +131,14 @@ def test_a_rotated_secret_never_shows_in_a_read_only_folder(user):
     assert process.wait(30) == 0
 
 
-@pytest.mark.parametrize("flag", ["-p", "--ceiling", "--upstream-ca"])
-def test_the_runs_own_files_are_read_only(user, flag):
-    text = user.postern.authority.cert.read_text() if "ca" in flag else "version: 1\n"
-    user.file("work/conf/file", text)
-    user.is_stopped("! cat conf/file || echo >> conf/file || rm conf/file || mv conf moved && "
-                    "test ! -e conf/file -o -w conf/file", flag, "conf/file")
-
-
-def test_git_works_but_its_settings_are_read_only(user):
-    git = f"{need('git')} -c user.name=test -c user.email=test@example.com"
-    assert user.bare("git init -q --template= .").returncode == 0
-    user.run(f"echo x > file && git add file && {git} commit -qm first")
-    for attempt in ("git config core.pager cat", "touch .git/hooks/pre-commit", "mv .git old"):
-        user.is_stopped(attempt)
-    user.run("git init -q . && git config core.pager cat")
-    user.run("git config core.pager more", "--write", ".git")
+def test_the_runs_own_files_are_read_only(user):
+    texts = {"policy": "version: 1\n", "ceiling": "version: 1\n",
+             "upstream-ca": user.postern.authority.cert.read_text()}
+    attempts = []
+    for name, text in texts.items():
+        path = user.file(f"work/{name}/file", text)
+        attempts += [f"! cat {path} || echo >> {path}", f"rm {path}", f"mv {name} {name}.old"]
+    user.is_stopped(attempts, *(f"--{name}={name}/file" for name in texts))
 
 
 def test_the_home_folder_is_no_working_directory_unless_named(user):
@@ -150,6 +153,14 @@ def test_a_home_that_lasts(user):
     user.run("echo one > ~/note", "--home", kept)
     assert user.run("cat ~/note", "--home", kept).stdout == "one\n"
     assert (kept / "note").exists() and not (user.home / "note").exists()
+
+
+def test_a_home_that_lasts_must_pass_the_ceiling(anyone):
+    kept = anyone.folder / "kept"
+    ceiling = anyone.postern.write("ceiling.yaml", {"filesystem": {"write": [str(kept)]}})
+    anyone.run("true", "--ceiling", ceiling, "--home", kept)
+    refusal = anyone.run("true", "--ceiling", ceiling, "--home", "../other", expect=125)
+    assert "ceiling" in refusal.stderr and not (anyone.folder / "other").exists()
 
 
 def test_files_are_made_inside_with_placeholders(user):
@@ -185,13 +196,16 @@ def test_toolchains_work_without_their_credentials(user):
     (user.home / ".local/bin/app").symlink_to("../share/venvs/app/bin/app")
     for folder in (".kit/bin", ".local/bin", ".cargo/bin", ""):
         user.put_on_path(f"home/{folder}")
-    assert user.run("kit && app && crate").stdout == "kit app rust"
+    user.file("home/.kit/.condarc", " channels: [main]")
+    assert user.run("kit && app && crate && cat ~/.kit/.condarc").stdout == (
+        "kit app rust channels: [main]")
     private = [".kit/credentials.toml", ".kit/etc/npmrc", ".cargo/credentials.toml",
                ".local/share/keyrings/login", ".ssh/config"]
     paths = [user.file(f"home/{name}", "x") for name in private]
     paths.append(user.file("home/.kit/login", "x", 0o600))
-    user.is_stopped(" || ".join(f"cat {path}" for path in paths))
-    user.is_stopped("touch ~/.kit/bin/new")
+    paths.append(user.file("home/.kit/condarc", "channels: [https://u:p@example.test/main]"))
+    paths.append(user.file("home/.cargo/config.toml", "[registry]\ntoken = 'x'\n"))
+    user.is_stopped([*(f"cat {path}" for path in paths), "touch ~/.kit/bin/new"])
 
 
 def test_a_path_entry_that_the_sandbox_can_redirect_shows_nothing(user):
@@ -212,6 +226,19 @@ def test_private_system_files_are_hidden_even_from_root(root, place, kind):
     result = root.bare([need("unshare"), "-m", "sh", "-c", prepare, "sh",
                         *root.argv(f"cat {place}/open && ! cat {place}/closed")])
     assert (result.returncode, result.stdout) == (0, "public\npublic\n"), result.stderr
+
+
+def test_private_files_in_an_overlay_are_hidden_without_a_search(root):
+    """/usr is an overlay, as in a container, in a mount namespace of the test's own."""
+    layer = root.file("layer/open", "public").parent
+    root.file("layer/closed", "private", 0o640)
+    root.file("layer/shut/inner", "private").parent.chmod(0o700)
+    prepare = (f"mount -t overlay -o lowerdir={layer}:/usr none /usr && "
+               'cat /usr/closed /usr/shut/inner && exec "$@"')
+    script = ("cat /usr/open && ! cat /usr/closed && ! cat /usr/shut/inner && "
+              "! grep /usr/closed /proc/self/mountinfo")
+    result = root.bare([need("unshare"), "-m", "sh", "-c", prepare, "sh", *root.argv(script)])
+    assert (result.returncode, result.stdout) == (0, "privateprivatepublic"), result.stderr
 
 
 def test_a_denied_path_that_appears_later_is_hidden(anyone):

@@ -60,13 +60,15 @@ class User:
         assert process.poll() is None, log.read_text()
         return process
 
-    def is_stopped(self, script: str, *flags: Any, policy: Optional[Document] = None) -> None:
-        """The script fails in the sandbox, and then succeeds outside it."""
-        inside = self.run(f"({script}) >/dev/null && echo passed || echo stopped", *flags,
-                          policy=policy)
-        assert inside.stdout == "stopped\n", script
-        control = self.bare(script)
-        assert control.returncode == 0, control.stderr
+    def is_stopped(self, scripts: Union[str, Sequence[str]], *flags: Any,
+                   policy: Optional[Document] = None) -> None:
+        """Each script fails in one sandbox, and then each in turn succeeds outside it."""
+        each = [scripts] if isinstance(scripts, str) else scripts
+        whole = "\n".join(f"({one}) >/dev/null && echo passed || echo stopped" for one in each)
+        inside = self.run(whole, *flags, policy=policy)
+        assert inside.stdout.split() == ["stopped"] * len(each), each
+        control = self.bare(whole)
+        assert control.stdout.split() == ["passed"] * len(each), control.stderr
 
 
 @pytest.fixture(params=["root", "user"])
