@@ -43,7 +43,7 @@ static void add_endpoints(const struct entry *entry, struct buf *out)
     if (entry_has(entry, KEY_SANDBOX))
         buf_printf(out, "\"src_endpoint\":{\"name\":%.*s},",
                    SLICE_ARGS(entry->values[KEY_SANDBOX]));
-    if (entry->head.event == EVENT_DNS ||
+    if (entry->head.event == EVENT_DNS || entry->head.event == EVENT_LOOKUP ||
         (entry->values[KEY_HOST].len <= 2 && entry->values[KEY_ADDRESS].len <= 2))
         return;
     buf_add_text(out, "\"dst_endpoint\":{");
@@ -170,6 +170,7 @@ static struct activity activity_of(const struct entry *entry)
                    ? (struct activity){&http, ACTIVITY_OTHER, "Response"}
                    : (struct activity){&network, 2, "Close"};
     case EVENT_DNS:
+    case EVENT_LOOKUP:
         return (struct activity){&dns, 1, "Query"};
     case EVENT_PACKET:
         return (struct activity){&network, 5, "Refuse"};

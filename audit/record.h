@@ -22,6 +22,7 @@ enum event {
     EVENT_RUNTIME,   /* the container runtime chosen, and why */
     EVENT_RESTART,   /* a new auditor took the chain over */
     EVENT_GAP,       /* `count` records were dropped while the log could not be written */
+    EVENT_LOOKUP,    /* an allowed name, before it goes to DNS */
     EVENT_COUNT,
 };
 

@@ -11,6 +11,7 @@ struct limits {
     uint64_t head_size, field_size, field_count;
     uint64_t stream_buffer;
     uint64_t inference_body, rule_body, nesting;
+    uint64_t stalled_data;    /* all that one sandbox has waiting for slow readers, on each leg */
     uint64_t buffered_bodies; /* all the bodies that one sandbox has waiting for a rule */
     uint64_t connections, http2_streams;
     uint64_t refusal_burst, refusal_rate;

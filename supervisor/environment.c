@@ -15,9 +15,6 @@ static const char *const bundle_variables[] = {
     "SSL_CERT_FILE",        "CURL_CA_BUNDLE",    "REQUESTS_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS",  "GIT_SSL_CAINFO",    "AWS_CA_BUNDLE",
     "CODEX_CA_CERTIFICATE", "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"};
-/* Debian 12's git now and then deadlocks in a large push over HTTP/2, which the edge offers. */
-static const char *const git_settings[] = {"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.version",
-                                           "GIT_CONFIG_VALUE_0=HTTP/1.1"};
 
 static void set_each(struct arena *arena, struct strings *variables, const char *const *names,
                      size_t count, const char *value)
@@ -82,8 +79,6 @@ void environment_build(const struct environment_request *request, struct arena *
              no_proxy_list(&request->config->no_proxy, arena));
     set_each(arena, variables, bundle_variables, COUNT(bundle_variables),
              request->view.bundle_path);
-    for (size_t i = 0; i < COUNT(git_settings); i++)
-        strings_add(arena, variables, git_settings[i]);
 }
 
 void tenant_environment(const struct tenant *tenant, const struct sandbox_view *view,

@@ -13,6 +13,7 @@ function describe(record) {
     case "request":
       return [record.method ?? "", `${record.host ?? ""}${port}${record.path ?? ""}`];
     case "dns":
+    case "lookup":
       return ["DNS", record.host ?? "further lookups"];
     case "packet":
       return [(record.protocol ?? "IP").toUpperCase(), `${record.address ?? "further packets"}${port}`];

@@ -8,7 +8,7 @@
 #define LINGER_MS (10 * SECOND_MS)
 #define TURNED_AWAY_LINGER_MS SECOND_MS
 
-static struct list all;
+static struct list all, strangers;
 static size_t counts[2]; /* served, and turned away */
 
 static void release(struct task *task)
@@ -33,6 +33,7 @@ static void release(struct task *task)
 void connection_drop(struct connection *connection)
 {
     connection->is_closed = true;
+    list_remove(&connection->stranger);
     task_defer(&connection->wake, release);
 }
 
@@ -109,6 +110,29 @@ void connections_abort_from(uint32_t listener)
         if (connection->client.listener == listener)
             connection_abort(connection);
     }
+}
+
+void connection_await_login(struct connection *connection)
+{
+    list_append(&strangers, &connection->stranger);
+}
+
+void connection_note_login(struct connection *connection)
+{
+    list_remove(&connection->stranger);
+}
+
+bool connections_evict_stranger(void)
+{
+    struct list *oldest = list_first(&strangers);
+    if (!oldest)
+        return false;
+    struct refusal refusal;
+    refusal_set(&refusal, REASON_OVERLOADED,
+                "a connection that had not logged in was closed to make room for another");
+    edge_exchange_report(&(struct head){0}, &refusal);
+    connection_abort(CONTAINER_OF(oldest, struct connection, stranger));
+    return true;
 }
 
 void connection_enter(struct connection *connection, const struct stage *stage)

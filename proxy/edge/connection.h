@@ -52,6 +52,7 @@ struct socks {
 
 struct connection {
     struct list node;
+    struct list stranger; /* among those that have yet to log in */
     struct stream *stream;
     const struct stage *stage;
     struct edge_exchange exchange;
@@ -79,6 +80,12 @@ struct connection *connection_new(int fd, const struct link_client *client, bool
 size_t connections_count(bool turned_away);
 void connections_each(void (*visit)(struct connection *));
 void connections_abort_from(uint32_t listener);
+
+/* Anyone may connect, so until it has logged in a connection holds its place only on sufferance. */
+void connection_await_login(struct connection *connection);
+void connection_note_login(struct connection *connection);
+/* Aborts the oldest such connection. False where there is none. */
+MUST_CHECK bool connections_evict_stranger(void);
 
 void connection_enter(struct connection *connection, const struct stage *stage);
 /* Advances it at the end of this turn. */

@@ -27,21 +27,22 @@ static void reject_and_close(struct connection *connection, const struct head *h
     reject(connection, head, refusal);
 }
 
-static bool check_on_proxy_port(const struct connection *connection,
-                                const struct h1_request *request, struct refusal *refusal)
+static bool check_on_proxy_port(struct connection *connection, const struct h1_request *request,
+                                struct refusal *refusal)
 {
     if (connection->is_guarded && !login_matches_field(request->proxy_authorization))
         return refuse(refusal, REASON_LOGIN_REQUIRED,
                       "%s; use the proxy URL that `postern env` prints",
                       request->proxy_authorization.len ? "the proxy login is wrong"
                                                        : "this proxy needs a login");
+    connection_note_login(connection);
     return request->form != H1_ORIGIN_FORM ||
            refuse(refusal, REASON_BAD_REQUEST,
                   "this is a proxy: send CONNECT or a whole URL, as clients do once HTTPS_PROXY "
                   "and HTTP_PROXY name it");
 }
 
-static bool check(const struct connection *connection, struct h1_request *request,
+static bool check(struct connection *connection, struct h1_request *request,
                   struct refusal *refusal)
 {
     if (!connection->is_inside)
@@ -91,7 +92,7 @@ static void begin_request(struct connection *connection, struct h1_request *requ
 
 static void await_request(struct connection *connection)
 {
-    bool is_stranger = connection->is_guarded && !connection->is_inside && !connection->has_served;
+    bool is_stranger = list_is_linked(&connection->stranger);
     connection->http1.phase = HTTP1_BETWEEN;
     if (stream_has_ended(connection->stream) || connection_should_end(connection))
         connection_finish(connection);

@@ -33,7 +33,8 @@ struct h2_call {
     struct buf up; /* data that waits for credit */
     bool is_begun, is_refused, asked_head, is_rpc, is_git, has_request_ended;
     /* The reply. */
-    struct buf down; /* data that waits for the client's window */
+    struct buf down;    /* data that waits for the client's window */
+    struct list behind; /* among the calls that have some, least recently read first */
     struct fields reply_trailers;
     bool has_final_head, has_reply_ended, is_cut, is_deferred;
 };
@@ -42,9 +43,13 @@ struct h2_call *h2_call_new(struct http2 *http2, int32_t id);
 /* Aborts its exchange, if that is still open. */
 void h2_call_free(struct h2_call *call);
 size_t h2_call_count(void); /* on all connections */
-/* These two borrow a buffer, and give it back once it is empty. */
-void h2_call_queue(struct buf *queue, struct slice data);
-void h2_call_dequeue(struct buf *queue, size_t count);
+/* Adds to `up`. */
+void h2_call_hold(struct h2_call *call, struct slice data);
+/* Adds to `down`. Past limits.stalled_data this resets calls, perhaps this one, so nghttp2 must
+ * not be at work. */
+void h2_call_queue_reply(struct h2_call *call, struct slice data);
+/* Drops the first `count` bytes of `down`. */
+void h2_call_dequeue_reply(struct h2_call *call, size_t count);
 /* Drops the first `count` bytes of `up`. */
 void h2_call_release(struct h2_call *call, size_t count);
 void h2_call_reset(struct h2_call *call, uint32_t error_code);

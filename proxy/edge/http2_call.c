@@ -12,6 +12,8 @@ enum {
 static struct list spare;
 static size_t spare_count, live_count;
 static struct pool queues;
+static struct list behind;
+static size_t behind_size; /* the memory of every `down` */
 
 struct h2_call *h2_call_new(struct http2 *http2, int32_t id)
 {
@@ -32,7 +34,7 @@ void h2_call_free(struct h2_call *call)
     list_remove(&call->node);
     live_count--;
     h2_call_release(call, SIZE_MAX);
-    pool_reclaim(&queues, &call->down);
+    h2_call_dequeue_reply(call, SIZE_MAX);
     if (spare_count < SPARE_LIMIT) {
         arena_reset(&call->arena);
         list_append(&spare, &call->node);
@@ -48,7 +50,8 @@ size_t h2_call_count(void)
     return live_count;
 }
 
-void h2_call_queue(struct buf *queue, struct slice data)
+/* A queue borrows a buffer, and gives it back once it is empty. */
+static void enqueue(struct buf *queue, struct slice data)
 {
     if (data.len == 0)
         return;
@@ -56,17 +59,59 @@ void h2_call_queue(struct buf *queue, struct slice data)
     buf_add(queue, data);
 }
 
-void h2_call_dequeue(struct buf *queue, size_t count)
+static void dequeue(struct buf *queue, size_t count)
 {
-    buf_consume(queue, count);
+    buf_consume(queue, size_min(count, buf_len(queue)));
     if (buf_len(queue) == 0)
         pool_reclaim(&queues, queue);
+}
+
+static void cut_stalled(struct h2_call *call)
+{
+    struct connection *connection = call->http2->connection;
+    struct head head = connection_head(connection);
+    struct refusal refusal;
+    refusal_set(&refusal, REASON_OVERLOADED,
+                "an HTTP/2 stream was reset, as too much of this sandbox's data is waiting to be "
+                "read; read the replies, or raise limits.stalled_data");
+    edge_exchange_report(&head, &refusal);
+    call->is_cut = true;
+    h2_call_dequeue_reply(call, SIZE_MAX);
+    h2_call_reset(call, NGHTTP2_ENHANCE_YOUR_CALM);
+    connection_wake(connection);
+}
+
+void h2_call_queue_reply(struct h2_call *call, struct slice data)
+{
+    behind_size -= call->down.capacity;
+    enqueue(&call->down, data);
+    behind_size += call->down.capacity;
+    if (data.len && !list_is_linked(&call->behind))
+        list_append(&behind, &call->behind);
+    while (behind_size > link_stall_limit(&edge.limits))
+        cut_stalled(CONTAINER_OF(list_first(&behind), struct h2_call, behind));
+}
+
+void h2_call_dequeue_reply(struct h2_call *call, size_t count)
+{
+    behind_size -= call->down.capacity;
+    dequeue(&call->down, count);
+    behind_size += call->down.capacity;
+    list_remove(&call->behind);
+    if (buf_len(&call->down))
+        list_append(&behind, &call->behind);
+}
+
+void h2_call_hold(struct h2_call *call, struct slice data)
+{
+    enqueue(&call->up, data);
+    call->http2->held += data.len;
 }
 
 void h2_call_release(struct h2_call *call, size_t count)
 {
     call->http2->held -= size_min(count, buf_len(&call->up));
-    h2_call_dequeue(&call->up, count);
+    dequeue(&call->up, count);
 }
 
 void h2_call_reset(struct h2_call *call, uint32_t error_code)

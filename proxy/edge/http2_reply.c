@@ -64,7 +64,7 @@ void h2_call_write_data(struct h2_call *call, struct slice frame_header, size_t 
     struct buf *out = stream_output(call->http2->connection->stream);
     buf_add(out, frame_header);
     buf_add(out, slice_head(buf_slice(&call->down), length));
-    h2_call_dequeue(&call->down, length);
+    h2_call_dequeue_reply(call, length);
     call->exchange.owed += length;
     edge_exchange_repay(&call->exchange);
 }
@@ -115,7 +115,7 @@ static bool take_event(struct h2_call *call, const struct link_event *event)
         return submit_head(call, &event->head);
     case LINK_DATA:
         if (!call->has_reply_ended)
-            h2_call_queue(&call->down, event->data);
+            h2_call_queue_reply(call, event->data);
         return true;
     case LINK_TRAILERS:
         keep_trailers(call, &event->head.fields);

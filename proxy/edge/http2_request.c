@@ -219,8 +219,7 @@ void h2_call_take_data(struct h2_call *call, struct slice data)
     }
     if (buf_len(&call->up) == 0)
         data = slice_from(data, edge_exchange_send_data(&call->exchange, data));
-    h2_call_queue(&call->up, data);
-    call->http2->held += data.len;
+    h2_call_hold(call, data);
 }
 
 void h2_call_send_request(struct h2_call *call)

@@ -89,7 +89,7 @@ static bool admit(const struct listener *listener, const struct address *source,
     if (listener->is_guarded && !login_admits(source))
         return refuse(refusal, REASON_CLIENT_NOT_ALLOWED,
                       "%s is not among this sandbox's `clients`", address_format(source).text);
-    return connections_count(false) < capacity() ||
+    return connections_count(false) < capacity() || connections_evict_stranger() ||
            refuse(refusal, REASON_OVERLOADED,
                   "this sandbox has %zu connections open, which is all that %s allows", capacity(),
                   capacity() < edge.limits.connections ? "the limit on descriptors"
@@ -131,6 +131,8 @@ static void serve(const struct listener *listener, int fd, struct endpoint sourc
     }
     struct connection *connection = connection_new(fd, &client, false);
     connection->is_guarded = listener->is_guarded;
+    if (listener->kind == LISTENER_PROXY && listener->is_guarded && login_is_required())
+        connection_await_login(connection);
     if (listener->kind == LISTENER_PROXY)
         greeting_begin(connection);
     else if (listener->kind == LISTENER_TRANSPARENT)

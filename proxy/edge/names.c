@@ -81,9 +81,26 @@ struct address names_assign(struct slice host)
     return address_of(hash, slot);
 }
 
+bool names_cover(const struct address *address)
+{
+    return address->version == 4 && address->bytes[0] == FIRST_BYTE &&
+           (address->bytes[1] & ~1) == SECOND_BYTE;
+}
+
+bool names_may_have_given(const struct address *address, struct slice host)
+{
+    uint32_t hash = hash_of(host), slot = usable_from(hash % SLOT_COUNT);
+    for (int probe = 0; host.len && probe < PROBES; probe++, slot = usable_from(slot + 1)) {
+        struct address given = address_of(hash, slot);
+        if (address_equal(address, &given))
+            return true;
+    }
+    return false;
+}
+
 bool names_find(const struct address *address, struct host *host)
 {
-    if (!slots || address->version != 4 || address->bytes[0] != FIRST_BYTE)
+    if (!slots || !names_cover(address))
         return false;
     uint32_t slot = ((uint32_t)address->bytes[2] << 8 | address->bytes[3]) % SLOT_COUNT;
     struct address expected = address_of(hash_of(name_in(slot)), slot);

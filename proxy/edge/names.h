@@ -11,3 +11,7 @@ MUST_CHECK bool names_map(int fd);
 struct address names_assign(struct slice host);
 /* False for an address that stands for no name. */
 MUST_CHECK bool names_find(const struct address *address, struct host *host);
+/* Whether it is in the range of synthetic addresses. */
+bool names_cover(const struct address *address);
+/* Whether names_assign() could ever have given this address to this host. */
+bool names_may_have_given(const struct address *address, struct slice host);

@@ -75,6 +75,7 @@ static enum socks_result read_request(struct connection *connection, struct slic
     enum socks_result result = socks_read_request(input, &request);
     if (result != SOCKS_READ)
         return result;
+    connection_note_login(connection);
     /* A client that looked the name up for itself was given a synthetic address. */
     if (address_parse(slice_of(request.host.name), &address) && names_find(&address, &name))
         request.host = name;

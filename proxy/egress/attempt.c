@@ -189,22 +189,41 @@ static void on_looked_up(struct lookup *lookup, const struct answer *answer)
     take_addresses(exchange, answer);
 }
 
+static void on_lookup_recorded(struct audit_wait *wait, bool is_written)
+{
+    struct exchange *exchange = CONTAINER_OF(wait, struct exchange, attempt.record);
+    struct attempt *attempt = &exchange->attempt;
+    if (is_written)
+        lookup_start(&egress.resolver, &attempt->lookup, attempt->judged->host,
+                     egress.limits.lookup_ms, on_looked_up);
+    else
+        refuse_unrecorded(exchange);
+}
+
+/* A name can carry data, so it too is judged and logged before it leaves. A route, or a reload
+ * since the first verdict, may have led to a host that is not allowed. */
+static void look_up(struct exchange *exchange)
+{
+    struct objection objection;
+    if (!judge_address(exchange, NULL, &objection)) {
+        exchange_refuse(exchange, &objection.refusal, objection.rule);
+    } else if (audit_is_behind(egress.audit)) {
+        refuse_unrecorded(exchange);
+    } else {
+        records_begin_lookup(exchange);
+        audit_send_then(egress.audit, &exchange->attempt.record, on_lookup_recorded);
+    }
+}
+
 void attempt_route(struct exchange *exchange)
 {
     struct attempt *attempt = &exchange->attempt;
-    struct objection objection;
-    /* A route may lead to a host that a deny names, and such a host is never looked up. */
-    if (attempt->judged != &exchange->request && !judge_address(exchange, NULL, &objection)) {
-        exchange_refuse(exchange, &objection.refusal, objection.rule);
-        return;
-    }
     attempt->destination = destination_hold(attempt->judged);
     const struct answer *known = destination_addresses(attempt->destination);
     if (known)
         take_addresses(exchange, known);
     else
-        lookup_start(&egress.resolver, &attempt->lookup, attempt->judged->host,
-                     egress.limits.lookup_ms, on_looked_up);
+        look_up(exchange);
 }
 
 static void judge_secrets(struct exchange *exchange, const struct slice *body);

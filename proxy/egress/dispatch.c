@@ -4,6 +4,7 @@
 #include "proxy/egress/records.h"
 #include "proxy/egress/refuse.h"
 #include "proxy/egress/reply.h"
+#include "proxy/egress/stalls.h"
 #include "proxy/egress/throttle.h"
 #include "proxy/egress/upload.h"
 
@@ -71,6 +72,8 @@ static bool open_exchange(const struct channel_message *message)
     if (exchange_find(id))
         return false;
     struct exchange *exchange = exchange_begin(id);
+    exchange->head_size = message->payload.rest.len;
+    stalls_note(exchange->head_size);
     struct channel_message copy = *message;
     copy.payload.rest = arena_copy(&exchange->arena, message->payload.rest);
     struct link_event event;
@@ -99,7 +102,7 @@ static bool answer_lookup(const struct link_event *event)
         return true;
     }
     if (throttle_admits(EVENT_DNS))
-        records_lookup(facts.host, &verdict);
+        records_stopped_lookup(facts.host, &verdict);
     link_send(egress.link,
               &(struct link_event){.type = LINK_ABORT, .id = event->id, .reason = verdict.reason});
     return true;

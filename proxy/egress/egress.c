@@ -8,6 +8,7 @@
 #include "proxy/egress/judge.h"
 #include "proxy/egress/pool.h"
 #include "proxy/egress/programs.h"
+#include "proxy/egress/stalls.h"
 #include "proxy/egress/throttle.h"
 #include "proxy/egress/tls.h"
 
@@ -170,6 +171,7 @@ void egress_start(int control_fd)
 void egress_stop(void)
 {
     exchanges_end_all();
+    stalls_stop();
     throttle_stop();
     pool_retire();
     if (!audit_drain(egress.audit, LAST_RECORDS_MS))

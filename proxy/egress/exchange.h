@@ -77,6 +77,7 @@ struct exchange {
     bool is_closed, is_tunnel, is_inference, is_refused, is_recorded;
     struct arena arena;
     struct head request; /* a tunnel has only the host and port */
+    size_t head_size;
     struct link_client client;
     enum protocol protocol;
     struct timer silence;

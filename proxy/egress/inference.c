@@ -173,6 +173,29 @@ struct inference_attempt *inference_next_attempt(struct inference_call *call)
     return attempt;
 }
 
+bool inference_is_still_allowed(const struct inference_call *call, const struct policy *policy,
+                                struct refusal *refusal)
+{
+    SCOPED(arena_free) struct arena scratch = {0};
+    const struct call_plan *plan = &call->plan;
+    const struct destination *current = &current_leg(call)->destination;
+    const char *provider = current->provider->name;
+    struct route_question question = {plan->match.dialect->api, plan->request->host,
+                                      plan->request->port, plan->model};
+    struct route_choice choice = {0};
+    if (plan->model.len
+            ? !route_choose(policy, &question, &scratch, &choice, refusal)
+            : !route_choose_provider(policy, &question, provider, &scratch, &choice, refusal))
+        return false;
+    for (size_t i = 0; i < choice.count; i++)
+        if (strcmp(choice.items[i].provider->name, provider) == 0 &&
+            slice_equal(choice.items[i].model, current->model))
+            return true;
+    return refuse(refusal, REASON_MODEL_NOT_ALLOWED,
+                  "The policy changed during this call, and no longer sends it to %s. Try again.",
+                  provider);
+}
+
 void inference_sent(struct inference_call *call)
 {
     call->was_sent = true;

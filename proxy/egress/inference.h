@@ -42,6 +42,9 @@ void inference_record_request(const struct inference_call *call, struct buf *rec
 /* The first attempt, then each fallback. Only where inference_has_attempt(). */
 struct inference_attempt *inference_next_attempt(struct inference_call *call);
 bool inference_has_attempt(const struct inference_call *call);
+/* Whether another policy would also send this model where the current attempt goes. */
+MUST_CHECK bool inference_is_still_allowed(const struct inference_call *call,
+                                           const struct policy *policy, struct refusal *refusal);
 /* The attempt's first byte is about to be written: from here on it may cost something. */
 void inference_sent(struct inference_call *call);
 

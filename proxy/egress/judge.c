@@ -143,6 +143,10 @@ bool judge_address(struct exchange *exchange, const struct address *address,
     const struct head *head = exchange->attempt.judged;
     if (!judge_head(exchange, head, address, objection))
         return false;
+    if (!model_call_is_still_allowed(exchange, &objection->refusal)) {
+        objection->rule = NULL;
+        return false;
+    }
     if (!address || !settings_forbid(egress.settings, &(struct endpoint){*address, head->port}))
         return true;
     objection->rule = NULL;

@@ -2,6 +2,7 @@
 
 #include "proxy/egress/attempt.h"
 #include "proxy/egress/inference.h"
+#include "proxy/egress/judge.h"
 #include "proxy/egress/refuse.h"
 #include "proxy/egress/reply.h"
 #include "proxy/egress/upload.h"
@@ -44,8 +45,23 @@ static void on_judged(void *context, const struct refusal *refusal)
 
 static void judge_body(struct exchange *exchange)
 {
-    if (upload_has_whole(exchange, egress.limits.inference_body, judge_body))
+    if (!upload_has_whole(exchange, egress.limits.inference_body, judge_body))
+        return;
+    if (exchange->call_settings == egress.settings) {
         inference_judge(exchange->call, buf_slice(&exchange->upload.bytes));
+        return;
+    }
+    /* A client must not keep an old policy alive by holding its body back. */
+    inference_end(exchange->call, false, NULL);
+    exchange->call = NULL;
+    settings_release(&exchange->call_settings);
+    judge(exchange);
+}
+
+bool model_call_is_still_allowed(const struct exchange *exchange, struct refusal *refusal)
+{
+    return !exchange->call || exchange->call_settings == egress.settings ||
+           inference_is_still_allowed(exchange->call, egress.settings->policy, refusal);
 }
 
 static bool screen_credentials(struct exchange *exchange, struct refusal *refusal)

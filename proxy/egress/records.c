@@ -101,6 +101,13 @@ void records_begin_allowed(const struct exchange *exchange, const struct origin 
     record_list(record, KEY_SECRETS, &attempt->injection.names);
 }
 
+void records_begin_lookup(const struct exchange *exchange)
+{
+    struct buf *record = audit_begin(egress.audit, EVENT_LOOKUP);
+    record_text(record, KEY_ID, slice_of(exchange->id));
+    record_text(record, KEY_HOST, exchange->attempt.judged->host);
+}
+
 static void add_refusal(struct buf *record, const struct refusal *refusal)
 {
     record_text(record, KEY_REASON, slice_of(reason_code(refusal->reason)));
@@ -177,7 +184,7 @@ static struct buf *begin_stopped(enum event event)
     return record;
 }
 
-void records_lookup(struct slice host, const struct verdict *verdict)
+void records_stopped_lookup(struct slice host, const struct verdict *verdict)
 {
     struct buf *record = begin_stopped(EVENT_DNS);
     record_text(record, KEY_HOST, host);

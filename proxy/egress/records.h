@@ -5,15 +5,16 @@
 
 /* Begins the current attempt's `request` record, which the caller sends. */
 void records_begin_allowed(const struct exchange *exchange, const struct origin *rule);
+/* Begins the `lookup` record for the current attempt's host, which the caller sends. */
+void records_begin_lookup(const struct exchange *exchange);
 /* The `request` record for exchange->refusal. */
 void records_refused(const struct exchange *exchange);
-/* On closing. A name may have gone to DNS for an exchange whose client then left before its
- * record; a name can carry data, so it gets its record now. */
+/* On closing. An exchange whose client left during its lookup gets its `request` record now. */
 void records_abandoned(struct exchange *exchange);
 /* Ends any model call, and writes the `response` record if an attempt was allowed. */
 void records_end(struct exchange *exchange);
 
-void records_lookup(struct slice host, const struct verdict *verdict);
+void records_stopped_lookup(struct slice host, const struct verdict *verdict);
 void records_packet(const struct link_packet *packet);
 /* One record that stands for `count` stopped attempts. */
 void records_count(enum event event, uint64_t count);

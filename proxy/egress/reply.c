@@ -6,6 +6,7 @@
 #include "proxy/egress/inference.h"
 #include "proxy/egress/model_call.h"
 #include "proxy/egress/refuse.h"
+#include "proxy/egress/stalls.h"
 #include "proxy/egress/upload.h"
 #include "proxy/http/syntax.h"
 
@@ -51,6 +52,7 @@ static void emit(struct exchange *exchange, struct slice data)
     if (!download->collected && buf_len(&download->ready) == 0)
         data = slice_from(data, send_data(exchange, data));
     buf_add(&download->ready, data);
+    stalls_note(data.len);
 }
 
 static void emit_body(struct exchange *exchange, struct slice data, bool is_last)
@@ -205,6 +207,7 @@ void reply_data(struct exchange *exchange, struct slice data)
     } else if (data.len) {
         download->decoder_was_fed = true;
         buf_add(&download->coded, data);
+        stalls_note(data.len);
         decode(exchange);
     }
 }

@@ -3,6 +3,7 @@
 #include "proxy/egress/connection.h"
 #include "proxy/egress/inference.h"
 #include "proxy/egress/refuse.h"
+#include "proxy/egress/stalls.h"
 
 #define KEPT_LIMIT (64 * KIB)
 
@@ -85,6 +86,7 @@ bool upload_add(struct exchange *exchange, struct slice data)
         upload->received > upload->credited + egress.window)
         return false;
     buf_add(&upload->bytes, data);
+    stalls_note(data.len);
     announce(exchange);
     return true;
 }
@@ -218,8 +220,8 @@ void upload_take(struct exchange *exchange, size_t count)
     exchange_touch(exchange);
     exchange->bytes_up += count;
     upload->offset += count;
-    if (upload->is_whole)
-        return;
+    if (upload->is_whole && (upload->is_replaced || !upload->dropped))
+        return; /* it may have to be sent again */
     if (upload->dropped || upload->offset > KEPT_LIMIT || is_two_way(exchange)) {
         buf_consume(&upload->bytes, upload->offset);
         upload->dropped += upload->offset;

@@ -7,6 +7,11 @@ size_t link_window(const struct limits *limits)
     return size_min(size_max(limits->stream_buffer, 16 * KIB), 1024 * MIB);
 }
 
+size_t link_stall_limit(const struct limits *limits)
+{
+    return size_max(limits->stalled_data, 8 * link_window(limits));
+}
+
 size_t link_message_limit(const struct limits *limits)
 {
     /* Generous, so that a reload can raise the limits under a link that is already open. */

@@ -81,6 +81,8 @@ enum link_sender {
 /* Both ends take these two from their first settings and keep them, whatever a reload says. */
 size_t link_window(const struct limits *limits);
 size_t link_message_limit(const struct limits *limits);
+/* limits.stalled_data, but never so low that a single exchange could pass it. */
+size_t link_stall_limit(const struct limits *limits);
 
 void link_send(struct channel *link, const struct link_event *event);
 /* Sends any amount, as several events if need be. */

@@ -11,6 +11,7 @@ import pytest
 from harness import raw
 from harness.gateway import allow
 from harness.origin import Reply, echo
+from harness.processes import wait_until
 from harness.raw import Frames
 
 NO_ERROR, PROTOCOL_ERROR, INTERNAL_ERROR, REFUSED_STREAM, CANCEL, CALM = 0, 1, 2, 7, 8, 11
@@ -91,6 +92,53 @@ def test_a_stream_with_no_window_stops_its_origin_and_no_other(serve, origins):
     assert len(stalled.body) == 65535 and len(sent) < 1024
     client.send(raw.WINDOW_UPDATE, 0, stream, struct.pack(">I", 1 << 20))
     client.until(lambda: len(stalled.body) == 65535 + (1 << 20))
+
+
+@pytest.mark.parametrize("limit, cuts", [("2MiB", True), ("256MiB", False)])
+def test_unread_replies_are_bounded_in_sum(serve, origins, limit, cuts):
+    size = 200_000  # under one buffer, so that egress is done with each
+    origin = origins(lambda request: Reply(bytes(size if request.path == "/large" else 1)))
+    gateway = serve({"network": {"allow": allow(origin)}}, limits={"stalled_data": limit})
+    client = Frames(gateway, origin.authority)
+    client.send(raw.WINDOW_UPDATE, 0, 0, struct.pack(">I", 1 << 30))
+    streams = [client.open("/large") for _ in range(32)]
+    wait_until(lambda: len(gateway.postern.records("response")) == len(streams))
+    assert client.finish(client.open("/small")).body == b"\0"
+    for stream in streams:
+        client.send(raw.WINDOW_UPDATE, 0, stream, struct.pack(">I", size))
+    calls = [client.finish(stream) for stream in streams]
+    whole = [call for call in calls if call.has_ended]
+    assert whole and all(len(call.body) == size for call in whole)
+    if cuts:
+        assert len(whole) * (size - 65535) <= 2 << 20
+        assert {call.reset for call in calls if not call.has_ended} == {CALM}
+        assert "stalled_data" in gateway.record("request", reason="overloaded")["message"]
+    else:
+        assert whole == calls
+
+
+@pytest.mark.parametrize("limit, cuts", [("2MiB", True), ("256MiB", False)])
+def test_unread_requests_are_bounded_in_sum(serve, origin, limit, cuts):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        authority = f"api.example.test:{deaf.getsockname()[1]}"
+        rules = [{"host": authority, "addresses": ["127.0.0.0/8"]}, *allow(origin)]
+        gateway = serve({"network": {"allow": rules}}, limits={"stalled_data": limit})
+        client = Frames(gateway, authority)
+        calls = []
+        for number in range(32):
+            body = number % 2
+            stream = client.open("/", [] if body else [("a", "b" * 60_000)] * 2, False, method="PUT")
+            calls.append(client.calls[stream])
+            for _ in range(8 * body):
+                client.send(raw.DATA, 0, stream, bytes(16384))
+        client.finish(client.open("/#last"))
+
+        def refused():
+            return [call.headers["postern-reason"] for call in calls if call.headers]
+
+        client.until(lambda: len(refused()) >= 12 * cuts)
+        assert set(refused()) == ({"overloaded"} if cuts else set()) and len(refused()) < 32
+        assert gateway.request(origin.url).status == 200
 
 
 def test_a_push_is_paced_by_the_socket_and_still_bounded(serve):

@@ -81,6 +81,27 @@ def test_connections_past_the_limit_get_503_until_one_closes(serve, origin):
         wait_until(lambda: gateway.curl("-f", origin.url).returncode == 0, "a free place")
 
 
+def test_clients_that_have_not_logged_in_give_way(serve, origins, postern):
+    origin = origins(tls=False)
+    gateway = serve({"network": {"allow": allow(origin)}}, limits={"connections": 3},
+                    sandbox={"password": f"file:{postern.write('password', 'sesame')}"})
+    with ExitStack() as stack:
+        def log_in():
+            connection = stack.enter_context(dial(gateway))
+            connection.sendall(connect(origin, b"test:sesame").encode())
+            return connection, read_head(connection).split()[1]
+
+        members = [log_in()]
+        silent, wrong = (stack.enter_context(dial(gateway)) for _ in range(2))
+        assert ask(wrong, connect(origin, b"test:wrong")).status == 407
+        for stranger in (silent, wrong):
+            members.append(log_in())
+            assert is_closed(stranger)
+        assert log_in()[1] == b"503"
+        for connection, status in members:
+            assert status == b"200" and ask(connection, get(origin)).status == 200
+
+
 def test_without_descriptors_it_sheds_load_and_sleeps(serve, origin):
     need_root()
     gateway = serve({"network": {"allow": allow(origin)}})

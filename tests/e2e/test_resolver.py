@@ -1,5 +1,6 @@
 """Lookups, against a name server of the test's own."""
 import os
+import resource
 import signal
 import socket
 import struct
@@ -100,6 +101,21 @@ def test_a_name_that_went_to_dns_is_logged_even_if_its_client_leaves(serve, dns,
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     request = gateway.record("request", host="data.dns.test")
     assert "client left" in gateway.record("response", id=request["id"])["message"]
+
+
+def test_a_name_is_logged_before_it_goes_to_dns(serve, postern, dns, web):
+    dns.names.update({f"{name}.dns.test": ["127.0.0.1"] for name in ("before", "during", "after")})
+    gateway = serve(policy(web))
+    assert gateway.request(f"http://before.dns.test:{web.port}/").status == 200
+    lookup, request = gateway.record("lookup", host="before.dns.test"), gateway.record("request")
+    assert lookup["id"] == request["id"] and lookup["seq"] < request["seq"]
+    [auditor] = gateway.roles("auditor")
+    usual = resource.prlimit(auditor, resource.RLIMIT_FSIZE)
+    resource.prlimit(auditor, resource.RLIMIT_FSIZE, (1, usual[1]))
+    assert gateway.request(f"http://during.dns.test:{web.port}/").reason == "audit_unavailable"
+    resource.prlimit(auditor, resource.RLIMIT_FSIZE, usual)
+    wait_until(lambda: gateway.request(f"http://after.dns.test:{web.port}/").status == 200)
+    assert dns.asked == ["before.dns.test", "after.dns.test"]
 
 
 def test_the_hosts_file_comes_before_dns(serve, dns, web):

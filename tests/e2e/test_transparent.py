@@ -5,7 +5,9 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
+from harness.gateway import allow
 from harness.needs import need
 from harness.processes import descendants, process_name, wait_until
 from harness.tunnels import TcpServer
@@ -121,3 +123,56 @@ show(greeting(address, {server.port}))
         os.kill(edge, signal.SIGKILL)
         wait_until(lambda: edge not in descendants(run.pid), "the edge to end")
         assert run.communicate(b"\n", 60)[0] == b'"hello"\n'
+
+
+def test_an_address_from_before_a_restart_is_known_by_the_name_sent(postern, origins):
+    secure, plain = origins(), origins(tls=False)
+    policy = {"network": {"allow": allow(secure, plain, origins(host="other.example.test"))}}
+    address, other = postern.run(python("""
+print(socket.gethostbyname("api.example.test"), socket.gethostbyname("other.example.test"))
+"""), policy=policy).stdout.split()
+    script = "".join(f"curl -s --noproxy '*' -o /dev/null -w '%{{http_code}} ' "
+                     f"--resolve {origin.authority}:{kept} {origin.url}; "
+                     for kept in (address, other) for origin in (secure, plain))
+    assert postern.run(script + "true", policy=policy).stdout.split() == ["200", "200", "000", "000"]
+    assert refused_places(postern) == [other, other]
+
+
+def test_floods_of_lookups_and_packets_are_counted_in_full(postern, processes):
+    """The edge is stopped meanwhile, so that the kernel loses reports of packets as well."""
+    lookups, packets = 3000, 20_000
+    script = python(f"""
+import contextlib
+def send(count):
+    with socket.socket(type=socket.SOCK_DGRAM) as client:
+        for _ in range(count):
+            with contextlib.suppress(OSError):
+                client.sendto(b"x", ("192.0.2.9", 443))
+send(1)
+for number in range({lookups}):
+    by_udp(query(f"{{number}}.refused.test"))
+show("asked")
+input()
+send({packets} - 2)
+show("sent")
+input()
+send(1)
+""")
+    run = processes.start([postern.executable, "run", "--", *script],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, **postern.options())
+
+    def total(event):
+        return sum(each.get("count", 1) for each in postern.records(event))
+
+    assert b"asked" in run.stdout.readline()
+    [edge] = [pid for pid in descendants(run.pid) if process_name(pid) == "postern-edge"]
+    os.kill(edge, signal.SIGSTOP)
+    run.stdin.write(b"\n")
+    run.stdin.flush()
+    assert b"sent" in run.stdout.readline()
+    os.kill(edge, signal.SIGCONT)
+    wait_until(lambda: any("count" in each for each in postern.records("packet")), "a count")
+    wait_until(lambda: "State:\tS" in Path(f"/proc/{edge}/status").read_text(), "an empty socket")
+    run.communicate(b"\n", 60)
+    assert (total("dns"), total("packet")) == (lookups, packets)
+    assert len(postern.records("packet")) < packets / 4 and len(postern.records("dns")) < lookups
