@@ -1,12 +1,15 @@
 /* postern pin: makes a running gateway the only way out of someone else's network namespace. The
- * gateway opens the listeners and this command sets the rules, so a sidecar needs no privilege. */
+ * gateway opens the listeners; this command sets the rules and subscribes to what they stop, so a
+ * sidecar needs no privilege. */
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/pin_call.h"
 #include "netpolicy/links.h"
+#include "netpolicy/listeners.h"
 #include "netpolicy/workload.h"
 #include "supervisor/pins_control.h"
 #include "supervisor/pins_served.h"
@@ -24,7 +27,8 @@ static const char *find_gateway(struct call *call, const struct pin_call *pin, p
     wire_add_u16(&request,
                  pin_proxy_port(&gateway_sandbox(pin->gateway, pin->file.sandbox)->listen));
     for (size_t i = 0; i < names.count; i++)
-        if (pins_control_ask(pin->folder, names.items[i], PIN_ASK, buf_slice(&request), &reply) &&
+        if (pins_control_ask(pin->folder, names.items[i], PIN_ASK, buf_slice(&request), -1,
+                             &reply) &&
             reply.answer == PIN_DONE) {
             *pid = reply.gateway;
             return names.items[i];
@@ -36,13 +40,15 @@ static bool ask_to_serve(struct pin_call *pin, const char *gateway, struct error
 {
     SCOPED(buf_free) struct buf request = {0};
     struct pin_reply reply;
+    SCOPED(fd_close)
+    int packets = pin->file.except_uid != NO_UID ? listeners_open_packets(pin->netns) : -1;
     wire_add_slice(&request, slice_of(pin->file.sandbox));
     wire_add_slice(&request, slice_of(pin->file.path));
     wire_add_u64(&request, pin->file.inode);
     wire_add_u64(&request, pin->file.cookie);
     wire_add_u32(&request, pin->file.except_uid);
     for (int attempt = 1;
-         pins_control_ask(pin->folder, gateway, PIN_SERVE, buf_slice(&request), &reply) &&
+         pins_control_ask(pin->folder, gateway, PIN_SERVE, buf_slice(&request), packets, &reply) &&
          reply.answer == PIN_BUSY && attempt < BUSY_ATTEMPTS;
          attempt++)
         usleep(BUSY_PAUSE_US);

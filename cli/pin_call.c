@@ -98,7 +98,7 @@ bool pin_call_undo(struct call *call, const struct pin_call *pin, struct error *
     struct slice request = slice_make(&pin->file.cookie, sizeof pin->file.cookie);
     for (size_t i = 0; i < gateways.count; i++) {
         struct pin_reply reply;
-        if (!pins_control_ask(pin->folder, gateways.items[i], PIN_RELEASE, request, &reply) &&
+        if (!pins_control_ask(pin->folder, gateways.items[i], PIN_RELEASE, request, -1, &reply) &&
             errno != ECONNREFUSED && errno != ENOENT)
             return fail(error, "%s", reply.why.text);
     }

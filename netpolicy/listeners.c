@@ -68,10 +68,10 @@ static bool prepare(const struct listener_request *request, struct lock_sockets 
         !listen_on(sockets->dns_tcp, SOCK_STREAM, &ports->dns_tcp, error) ||
         !listen_on(sockets->dns_udp, SOCK_DGRAM, &ports->dns_udp, error))
         return false;
-    if (subscribe_to_packets(sockets->packets))
+    if (!request->omits_packets && subscribe_to_packets(sockets->packets))
         return true;
     fd_close(&sockets->packets);
-    return (request->packets_are_optional && errno == EPERM) ||
+    return request->omits_packets || (request->packets_are_optional && errno == EPERM) ||
            fail_errno(error, "cannot read stopped packets (that takes nfnetlink_log, "
                              "CAP_NET_ADMIN, and no other gateway in the namespace)");
 }
@@ -97,6 +97,15 @@ bool listeners_open(const struct listener_request *request, struct lock_sockets 
         return true;
     lock_sockets_close(sockets);
     return false;
+}
+
+int listeners_open_packets(int netns)
+{
+    static const struct socket_kind kind = {AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER};
+    struct error ignored;
+    SCOPED(fd_close) int fd = -1;
+    return netns_sockets(netns, &kind, 1, &fd, &ignored) && subscribe_to_packets(fd) ? fd_take(&fd)
+                                                                                     : -1;
 }
 
 void lock_sockets_close(struct lock_sockets *sockets)

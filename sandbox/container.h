@@ -30,7 +30,8 @@ struct container {
     const char *image_user;
     struct strings image_environment;
 
-    struct identity user; /* as the container numbers it */
+    struct identity user;   /* as the container numbers it */
+    bool writes_as_another; /* what it makes in some folder belongs to someone else outside */
     bool uses_gvisor;
     mode_t umask;
     struct guards guards;

@@ -54,7 +54,10 @@ static void resume(struct timer *timer)
 
 static void finish_report(struct timer *timer)
 {
-    pass_on(slice_make(self.report, self.length));
+    if (self.length == 1 && self.report[0] == '\0')
+        channel_send(self.container->channel, REPORT_STOPPED, SLICE(""));
+    else
+        pass_on(slice_make(self.report, self.length));
     watch_close(&self.reporter);
     timer_start(timer, PAUSE_MS, resume);
 }

@@ -210,3 +210,8 @@ void image_complete_launch(struct container *container)
         cover_existing(orders, WORDS(path_join(&orders->arena, java_home, "lib/security/cacerts")),
                        store);
 }
+
+const char *image_follow(struct arena *arena, const char *path)
+{
+    return path_join(arena, trace_path(arena, path_folder(arena, path)).real, path_name(path));
+}

@@ -12,3 +12,6 @@ MUST_CHECK bool image_choose_user(struct container *container, struct error *err
 /* Completes the launch from the image, once the root is entered: its variables where the policy
  * sets none, and the bundle over each trust store that it has. */
 void image_complete_launch(struct container *container);
+
+/* Inside the root: the path after the image's symlinks on the way, as /home and /lib often are. */
+const char *image_follow(struct arena *arena, const char *path);

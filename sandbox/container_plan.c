@@ -103,6 +103,13 @@ static void add_executables(struct container *container, struct buf *plan)
         add_stand_in(container, plan, container->programs.folders.items[i]);
 }
 
+static void add_watch(const struct programs *programs, struct buf *plan)
+{
+    add_entry(plan, PLAN_WATCH, "");
+    add_entries(plan, PLAN_DENIED, &programs->process->deny);
+    add_entries(plan, PLAN_DENIED, &programs->denied_paths);
+}
+
 static void add_sockets(const struct view *view, struct buf *plan)
 {
     struct stat status;
@@ -143,6 +150,10 @@ static bool write_plan(struct container *container, enum stage stage, struct err
         add_number(&plan, PLAN_FILE_SIZE, process->limits.file_size);
     if (process->allow.is_stated && stage != STAGE_PREFLIGHT)
         add_executables(container, &plan);
+    if (programs_are_limited(process) && stage == STAGE_COMMAND && !container->uses_gvisor)
+        add_watch(&container->programs, &plan);
+    if (container->writes_as_another)
+        add_entry(&plan, PLAN_NO_SET_ID, "");
     add_sockets(&orders->view, &plan);
     unlink(PLAN_PATH);
     return file_put(AT_FDCWD, PLAN_PATH, buf_slice(&plan), 0444) ||

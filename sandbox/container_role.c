@@ -71,17 +71,15 @@ static void on_deadline(struct timer *timer)
     error_set(&self.why, "the command was ended at process.limits.time");
 }
 
-/* podman passes signals on to the helper. A container takes no part in job control. */
+/* podman passes signals on to the helper. */
 static bool pass_signal(struct wire *wire)
 {
     uint32_t number = wire_u32(wire);
     if (!wire_done(wire) || number >= (uint32_t)NSIG)
         return false;
-    if (number == SIGCONT || number == SIGTSTP)
-        return true;
     if (self.is_running)
         kill(self.container.podman, (int)number);
-    else
+    else if (number != SIGCONT && number != SIGTSTP)
         abandon(STATUS_SIGNALLED + (int)number, "");
     return true;
 }

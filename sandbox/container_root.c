@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "sandbox/container_denied.h"
 #include "sandbox/container_helper/plan.h"
 #include "sandbox/container_idmap.h"
 #include "sandbox/container_image.h"
@@ -13,9 +14,6 @@
 #include "sandbox/files.h"
 #include "sandbox/mounts.h"
 #include "sandbox/trace.h"
-
-/* gVisor runs only what it may read. */
-#define STAND_IN_MODE 0555
 
 /* Without root, the container's user is this namespace's root. */
 static struct identity owner_of_files(const struct container *container)
@@ -59,6 +57,10 @@ static int tree_for(struct container *container, const struct view_mount *mount,
                         container->user.uid, mount->source);
         return -1;
     }
+    struct stat source;
+    if (is_writable && !container->is_rootless &&
+        (stat(mount->source, &source) != 0 || source.st_uid != container->user.uid))
+        container->writes_as_another = true;
     return fd_take(&tree);
 }
 
@@ -76,12 +78,6 @@ static bool change_root(struct container *container, struct error *error)
         mkdir(BLANK_FOLDER, 0) != 0 || !file_put(AT_FDCWD, BLANK_FILE, SLICE(""), 0))
         return fail_errno(error, "cannot make %s in the image", SANDBOX_OWN_FOLDER);
     return true;
-}
-
-/* The image may have a symlink on the way, as /home and /lib often are. */
-static const char *follow_image(struct arena *arena, const char *path)
-{
-    return path_join(arena, trace_path(arena, path_folder(arena, path)).real, path_name(path));
 }
 
 /* A guard goes with its mount, wherever the image's symlinks have put that. */
@@ -122,7 +118,7 @@ static bool make_links(struct container *container, struct error *error)
     struct arena *arena = &container->orders.arena;
     const struct pairs *links = &container->orders.view.links;
     for (size_t i = 0; i < links->count; i++) {
-        const char *path = follow_image(arena, links->items[i].name);
+        const char *path = image_follow(arena, links->items[i].name);
         if (trace_path(arena, path).mode)
             continue;
         if (!path_make(path_folder(arena, path), S_IFDIR, NULL, error))
@@ -156,54 +152,23 @@ bool container_root_furnish(struct container *container, struct error *error)
     if (!plan_install_helper(error) ||
         !files_place(&container->orders, &owner, &container->leftovers, error) ||
         !programs_prepare_as(&container->programs, &container->orders, SLICE(HELPER_STAND_IN),
-                             STAND_IN_MODE, error))
+                             HELPER_STAND_IN_MODE, error))
         return false;
     return mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) == 0 ||
            fail_errno(error, "cannot share the container's mounts");
 }
 
-/* A name of a program such as busybox, which is not itself denied, is a link to it. Natively the
- * attempt is seen by name; here the link itself is covered. */
-static bool cover_link(const char *path, struct error *error)
-{
-    struct stat status;
-    if (lstat(path, &status) != 0 ||
-        !(S_ISLNK(status.st_mode) || (S_ISREG(status.st_mode) && status.st_nlink > 1)))
-        return true;
-    SCOPED(arena_free) struct arena arena = {0};
-    const char *stand_in = arena_format(&arena, SANDBOX_OWN_FOLDER "/link-%ju-%ju",
-                                        (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-    if (!file_put(AT_FDCWD, stand_in, SLICE(HELPER_STAND_IN), STAND_IN_MODE) && errno != EEXIST)
-        return fail_errno(error, "cannot stand in for %s", path);
-    return tree_attach(tree_copy(stand_in, TREE_READ_ONLY, error), path, error);
-}
-
-static bool cover_links(struct container *container, const char *entry, struct error *error)
-{
-    struct arena *arena = &container->orders.arena;
-    const struct strings *folders = &container->programs.folders;
-    if (strchr(entry, '/'))
-        return cover_link(follow_image(arena, view_expand(arena, &container->orders.view, entry)),
-                          error);
-    for (size_t i = 0; i < folders->count; i++)
-        if (!cover_link(path_join(arena, folders->items[i], entry), error))
-            return false;
-    return true;
-}
-
 /* Only read-only folders are covered, and the runtime has mount points to make afterwards. */
 bool container_root_cover(struct container *container, struct error *error)
 {
-    const struct strings *denied = &container->orders.process.deny;
     struct mount_attr unseal = {.attr_clr = MOUNT_ATTR_RDONLY};
+    if (container->uses_gvisor && !denied_anticipate(container, error))
+        return fail_within(error, "process.deny");
     if (!mount_seal("/", error) || !programs_cover(&container->programs, error))
         return false;
     if (mount_setattr(AT_FDCWD, "/", 0, &unseal, sizeof unseal) != 0)
         return fail_errno(error, "cannot hand over the container's root");
-    for (size_t i = 0; i < denied->count; i++)
-        if (!cover_links(container, denied->items[i], error))
-            return fail_within(error, "process.deny");
-    return true;
+    return denied_cover_links(container, error) || fail_within(error, "process.deny");
 }
 
 bool container_root_leave(struct container *container, struct error *error)

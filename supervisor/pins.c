@@ -171,15 +171,28 @@ static bool read_pin(struct wire *request, struct pin_file *file, struct error *
     return pin_file_set_boot(file, error);
 }
 
-static bool serve_new(struct pins *pins, const struct pin_file *file, struct pin_reply *reply)
+static bool open_for_caller(const struct pins *pins, struct served_pin *pin, int *packets,
+                            struct pin_reply *reply)
+{
+    if (*packets >= 0 && pin->lent_packets < 0) {
+        close_entrance(pins, pin);
+        pin->lent_packets = fd_take(packets);
+    }
+    if (open_entrance(pins, pin, &reply->why))
+        return true;
+    reply->answer = errno == EADDRINUSE || errno == EPERM ? PIN_BUSY : PIN_REFUSED;
+    return false;
+}
+
+static bool serve_new(struct pins *pins, const struct pin_file *file, int *packets,
+                      struct pin_reply *reply)
 {
     bool is_gone;
     struct served_pin *pin = served_pin_new(file, &is_gone, &reply->why);
     if (!pin)
         return false;
-    if (!open_entrance(pins, pin, &reply->why)) {
-        reply->answer = errno == EADDRINUSE || errno == EPERM ? PIN_BUSY : PIN_REFUSED;
-    } else if (pin_file_write(pins->folder, &pin->file, &reply->why)) {
+    if (open_for_caller(pins, pin, packets, reply) &&
+        pin_file_write(pins->folder, &pin->file, &reply->why)) {
         list_append(&pins->served, &pin->node);
         timer_start(&pins->review, REVIEW_MS, review);
         reply->ports = pin->file.ports;
@@ -191,7 +204,7 @@ static bool serve_new(struct pins *pins, const struct pin_file *file, struct pin
 }
 
 static bool serve_again(const struct pins *pins, struct served_pin *pin,
-                        const struct pin_file *file, struct pin_reply *reply)
+                        const struct pin_file *file, int *packets, struct pin_reply *reply)
 {
     if (strcmp(pin->file.sandbox, file->sandbox) != 0)
         return fail(&reply->why, "the namespace is pinned to sandbox %s; unpin it first",
@@ -199,21 +212,23 @@ static bool serve_again(const struct pins *pins, struct served_pin *pin,
     if (pin->is_own && pin->file.except_uid != file->except_uid)
         return fail(&reply->why, "the gateway runs in that namespace; give --except-uid %u",
                     pin->file.except_uid);
-    if (!open_entrance(pins, pin, &reply->why))
+    if (!open_for_caller(pins, pin, packets, reply))
         return false;
     pin->file.except_uid = file->except_uid;
     reply->ports = pin->file.ports;
     return pin_file_write(pins->folder, &pin->file, &reply->why);
 }
 
-static bool answer_serve(const struct caller *caller, struct wire *request, struct pin_reply *reply)
+static bool answer_serve(const struct caller *caller, struct channel_message *message,
+                         struct pin_reply *reply)
 {
     struct pin_file file = {0};
-    if (!read_pin(request, &file, &reply->why))
+    SCOPED(fd_close) int packets = message->fd_count ? fd_take(&message->fds[0]) : -1;
+    if (!read_pin(&message->payload, &file, &reply->why))
         return false;
     struct served_pin *pin = find(caller->pins, file.cookie);
-    if (!(pin ? serve_again(caller->pins, pin, &file, reply)
-              : serve_new(caller->pins, &file, reply)))
+    if (!(pin ? serve_again(caller->pins, pin, &file, &packets, reply)
+              : serve_new(caller->pins, &file, &packets, reply)))
         return false;
     record(caller, "pin", &file);
     return true;
@@ -236,7 +251,7 @@ static bool answer(const struct caller *caller, struct channel_message *message,
     case PIN_ASK:
         return answer_ask(caller->pins, &message->payload, reply);
     case PIN_SERVE:
-        return answer_serve(caller, &message->payload, reply);
+        return answer_serve(caller, message, reply);
     case PIN_RELEASE:
         return answer_release(caller, &message->payload);
     default:
@@ -281,7 +296,8 @@ static void on_caller(struct watch *watch, uint32_t events)
         channel_new(fd_take(&fd), &(struct channel_setup){.received = on_request,
                                                           .closed = dismiss,
                                                           .context = caller,
-                                                          .message_limit = PINS_MESSAGE_LIMIT});
+                                                          .message_limit = PINS_MESSAGE_LIMIT,
+                                                          .accepts_fds = true});
     list_append(&caller->pins->callers, &caller->node);
 }
 

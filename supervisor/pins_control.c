@@ -84,7 +84,7 @@ static void on_closed(void *context)
 }
 
 bool pins_control_ask(const char *folder, const char *name, enum pin_request request,
-                      struct slice payload, struct pin_reply *reply)
+                      struct slice payload, int attached, struct pin_reply *reply)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
@@ -98,7 +98,10 @@ bool pins_control_ask(const char *folder, const char *name, enum pin_request req
                                                           .closed = on_closed,
                                                           .context = reply,
                                                           .message_limit = PINS_MESSAGE_LIMIT});
-    channel_send(channel, (uint16_t)request, payload);
+    buf_add(channel_begin(channel, (uint16_t)request), payload);
+    if (attached >= 0)
+        channel_attach(channel, attached);
+    channel_end(channel);
     if (channel_flush(channel, WAIT_MS))
         while (!reply->answer && channel_receive(channel, WAIT_MS))
             continue;

@@ -14,7 +14,8 @@
 enum pin_request {
     /* slice sandbox; u16 its proxy port. Done if this gateway serves it. */
     PIN_ASK = 1,
-    /* slice sandbox; slice the namespace's path; u64 its inode; u64 its cookie; u32 except_uid. */
+    /* slice sandbox; slice the namespace's path; u64 its inode; u64 its cookie; u32 except_uid.
+     * Descriptor, for a sidecar: the socket for stopped packets. */
     PIN_SERVE = 2,
     /* u64 the namespace's cookie. Done also where it was not served. */
     PIN_RELEASE = 3,
@@ -40,6 +41,6 @@ MUST_CHECK int pins_control_listen(const char *folder, char **path, struct error
 /* The names of the sockets in the folder. Those of dead gateways may be among them. */
 struct strings pins_control_list(const char *folder, struct arena *arena);
 /* Sends one request and waits. False where no answer came, with ECONNREFUSED in errno if nobody
- * listens there any more. */
+ * listens there any more. `attached` is a descriptor to send along, or -1. */
 MUST_CHECK bool pins_control_ask(const char *folder, const char *name, enum pin_request request,
-                                 struct slice payload, struct pin_reply *reply);
+                                 struct slice payload, int attached, struct pin_reply *reply);

@@ -1,6 +1,7 @@
 #include "supervisor/pins_served.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -70,6 +71,7 @@ struct served_pin *served_pin_new(const struct pin_file *file, bool *is_gone, st
 {
     struct served_pin *pin = memory_new(1, sizeof *pin);
     pin->file = *file;
+    pin->lent_packets = -1;
     pin->target = PIN_NO_TARGET;
     *is_gone = false;
     if (take_hold(pin, is_gone, error))
@@ -83,6 +85,7 @@ void served_pin_free(struct served_pin *pin)
     list_remove(&pin->node);
     watch_close(&pin->link_events);
     pin_target_close(&pin->target);
+    fd_close(&pin->lent_packets);
     free(pin);
 }
 
@@ -108,6 +111,7 @@ static bool open_sockets(struct served_pin *pin, const struct listen_address *li
     struct listener_request request = {.netns = netns,
                                        .ports = pin->file.ports,
                                        .omits_proxy = pin->is_own && covers_loopback(listen),
+                                       .omits_packets = pin->lent_packets >= 0,
                                        .packets_are_optional = !pin->may_lock};
     if (netns < 0)
         return fail(error, "the namespace is gone");
@@ -124,9 +128,11 @@ bool served_pin_open(struct served_pin *pin, struct tenant *tenant,
     struct lock_sockets sockets;
     if (!open_sockets(pin, listen, &sockets, error))
         return false;
+    if (pin->lent_packets >= 0)
+        sockets.packets = fcntl(pin->lent_packets, F_DUPFD_CLOEXEC, 0);
     if (sockets.packets < 0)
-        say("sandbox %s: without CAP_NET_ADMIN the gateway cannot record stopped packets, or stop "
-            "raw frames on links that are added later",
+        say("sandbox %s: the lock holds, but stopped packets go unrecorded until postern pin is "
+            "run again, since the gateway has no CAP_NET_ADMIN",
             pin->file.sandbox);
     const struct entrance entrance = {.listeners = {[LISTENER_PROXY] = sockets.proxy,
                                                     [LISTENER_TRANSPARENT] = sockets.transparent,

@@ -10,8 +10,9 @@ struct served_pin {
     struct list node;
     struct pin_file file;
     struct pin_target target;
-    bool is_own;   /* the gateway is a sidecar there */
-    bool may_lock; /* it has CAP_NET_ADMIN there, which a sidecar may lack */
+    bool is_own;      /* the gateway is a sidecar there */
+    bool may_lock;    /* it has CAP_NET_ADMIN there, which a sidecar may lack */
+    int lent_packets; /* the socket for stopped packets that `pin` opened for it, or -1 */
     struct watch link_events;
     struct tenant *tenant; /* whose entrance is open, or NULL */
     uint32_t entrance;

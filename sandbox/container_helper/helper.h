@@ -29,3 +29,7 @@ void confine_as_planned(const struct mapping *plan);
 void check_confinement(const struct mapping *plan);
 /* Returns once postern has taken it, or cannot. */
 bool report_attempt(char *const *arguments);
+
+/* From now on each execve() in a child waits for watch_answer() on the descriptor returned. */
+int watch_begin(void);
+void watch_answer(const struct mapping *plan, int listener);

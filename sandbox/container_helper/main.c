@@ -2,12 +2,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -94,6 +96,8 @@ static _Noreturn void become_command(const struct mapping *plan)
         give_up("cannot make the command's process group");
     if (!words[0] || sigemptyset(&none) != 0 || sigprocmask(SIG_SETMASK, &none, NULL) != 0)
         give_up("cannot reset the command's signals");
+    if (prctl(PR_SET_DUMPABLE, 1) != 0)
+        give_up("cannot let the command be watched");
     confine_as_planned(plan);
     environ = plan_list(plan, PLAN_VARIABLE);
     execvp(words[0], words);
@@ -102,13 +106,11 @@ static _Noreturn void become_command(const struct mapping *plan)
         fprintf(stderr, "postern: %s is not found in the container\n", words[0]);
         _exit(STATUS_NOT_FOUND);
     }
-    if (cause == EACCES && plan_next(plan, PLAN_EXECUTABLE, NULL))
-        report_attempt(words);
     fprintf(stderr, "postern: cannot run %s: %s\n", words[0], strerror(cause));
     _exit(STATUS_DENIED);
 }
 
-/* Nothing outside could continue a command that Ctrl-Z has stopped, so it is continued here. */
+/* A preflight is offline, so nothing outside would know to continue it. */
 static void reap(pid_t command)
 {
     int status;
@@ -117,7 +119,7 @@ static void reap(pid_t command)
             continue;
         if (!WIFSTOPPED(status))
             _exit(WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status));
-        if (WSTOPSIG(status) == SIGTSTP)
+        if (!report_attempt((char *const[]){(char[]){""}, NULL}))
             kill(-command, SIGCONT);
     }
 }
@@ -125,9 +127,21 @@ static void reap(pid_t command)
 /* What a terminal would send goes to the whole group, and the rest to the command alone. */
 static void pass_signal(pid_t command, int number)
 {
-    bool is_for_group = number == SIGINT || number == SIGQUIT || number == SIGHUP;
+    bool is_for_group = number == SIGINT || number == SIGQUIT || number == SIGHUP ||
+                        number == SIGTSTP || number == SIGCONT;
     if (!is_for_group || kill(-command, number) != 0)
         kill(command, number);
+}
+
+static void take_signal(int signals, pid_t command)
+{
+    struct signalfd_siginfo taken;
+    if (read(signals, &taken, sizeof taken) != sizeof taken)
+        return;
+    if (taken.ssi_signo == SIGCHLD)
+        reap(command);
+    else
+        pass_signal(command, (int)taken.ssi_signo);
 }
 
 /* This process is outside the command's confinement, so the command must not be able to trace it.
@@ -138,17 +152,21 @@ static _Noreturn void be_process_one(const struct mapping *plan)
     if (prctl(PR_SET_DUMPABLE, 0) != 0 || sigfillset(&all) != 0 ||
         sigprocmask(SIG_SETMASK, &all, NULL) != 0)
         give_up("cannot become the container's first process");
-    pid_t command = fork();
+    struct pollfd sources[] = {
+        {.fd = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK), .events = POLLIN},
+        {.fd = plan_next(plan, PLAN_WATCH, NULL) ? watch_begin() : -1, .events = POLLIN}};
+    pid_t command = sources[0].fd < 0 ? -1 : fork();
     if (command < 0)
         give_up("cannot start the command");
     if (command == 0)
         become_command(plan);
     for (;;) {
-        int number = sigwaitinfo(&all, NULL);
-        if (number == SIGCHLD)
-            reap(command);
-        else if (number > 0)
-            pass_signal(command, number);
+        if (poll(sources, sizeof sources / sizeof *sources, -1) <= 0)
+            continue;
+        if (sources[1].revents & POLLIN)
+            watch_answer(plan, sources[1].fd);
+        if (sources[0].revents & POLLIN)
+            take_signal(sources[0].fd, command);
     }
 }
 

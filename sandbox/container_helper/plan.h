@@ -12,9 +12,10 @@
 #define HELPER_FILTER_PATH HELPER_FOLDER "/filter" /* a seccomp program */
 #define HELPER_CANARY_PATH HELPER_FOLDER "/canary" /* only a read-only root protects it */
 #define HELPER_STAND_IN "#!" HELPER_PATH "\n"
+#define HELPER_STAND_IN_MODE 0555 /* gVisor runs only what it may read */
 
 /* On the container's loopback. A report is the arguments, each ending in NUL, and then the end of
- * the stream. */
+ * the stream. A lone NUL says that the command has stopped, as for Ctrl-Z. */
 #define HELPER_REPORT_PORT 63129
 #define HELPER_REPORT_LIMIT 16384
 
@@ -28,6 +29,9 @@ enum plan_entry {
     PLAN_FOLDER = 'd',
     PLAN_UMASK = 'u',
     PLAN_EXECUTABLE = 'x', /* with any of these, nothing else may be run */
+    PLAN_DENIED = 'n',     /* a program's name or path */
+    PLAN_WATCH = 'w',      /* process 1 judges each execve() by these two lists */
+    PLAN_NO_SET_ID = 'i',  /* no file may be made set-user-id or set-group-id */
     PLAN_SOCKET = 's',     /* one of the host's that may be reached */
     PLAN_PROCESSES = 'p',  /* for RLIMIT_NPROC */
     PLAN_FILE_SIZE = 'f',

@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -25,7 +26,8 @@ both = pytest.mark.parametrize("runtime", ["runsc", "runc"])
 
 
 def image_files():
-    return {**busybox(), "usr/bin/tool": TOOL, "usr/bin/alias": "tool", "opt/stray": TOOL}
+    return {**busybox(), "usr/bin/tool": TOOL, "usr/bin/alias": "tool", "opt/stray": TOOL,
+            "opt/bin/tool": TOOL}
 
 
 @pytest.fixture
@@ -77,12 +79,14 @@ def test_command_is_unprivileged_and_its_streams_and_status_pass(postern, podman
     rules = policy(runtime, env={"pass": ["PASSED"], "set": {"LINES_OF": "a\nb"}})
     script = ("cat; id -u; grep CapBnd /proc/self/status; "
               "echo $FROM_IMAGE $PASSED $LINES_OF $KEPT; "
-              "touch /bin/x || touch made; echo complaint >&2; exit 7")
+              "touch /bin/x || touch made; chmod 750 made; chmod u+s made; chmod g+s made; "
+              "echo complaint >&2; exit 7")
     result = postern.run(script, policy=rules, input="input\n", expect=7,
                          env={"PASSED": "passed", "KEPT": "kept"})
     assert result.stdout == f"input\n{NOBODY}\nCapBnd:\t{0:016}\nyes passed a b\n"
     assert result.stderr.endswith("complaint\n")
-    assert (postern.work / "made").stat().st_uid == 0
+    made = (postern.work / "made").stat()
+    assert (made.st_uid, made.st_mode & 0o7777) == (0, 0o750)
 
 
 @both
@@ -182,21 +186,30 @@ def test_host_socket_made_later_is_out_of_reach(postern, podman, runtime):
 @both
 def test_denied_programs_are_stopped_and_recorded(postern, podman, runtime):
     tries = ["tool apply 'a b'", "/usr/bin/alias", "grep ran /usr/bin/tool", "/bin/uname",
-             "cp /usr/bin/tool copy && ./copy", "/bin/true"]
+             "cp /usr/bin/tool copy && ./copy", "/opt/bin/tool off-path", "/bin/true"]
+    absent = ["absent --now", "/usr/bin/absent --by-path", "/no/such/program --listed"]
     assert succeeding(postern, policy(runtime), tries) == tries
-    rules = policy(runtime, deny=["tool", "absent", "uname"])
-    assert succeeding(postern, rules, [*tries, "absent --now"]) == ["/bin/true"]
+    rules = policy(runtime, deny=["tool", "absent", "uname", "/no/such/program", "./unmade"])
+    assert succeeding(postern, rules, tries + absent) == ["/bin/true"]
     attempts = [[os.path.basename(each["argv"][0]), *each["argv"][1:]]
                 for each in postern.records("exec", verdict="deny", rule="process.deny")]
-    for attempt in ["tool", "apply", "a b"], ["alias"], ["uname"], ["absent", "--now"]:
-        assert attempt in attempts
+    for attempt in (["tool", "apply", "a b"], ["alias"], ["uname"], ["tool", "off-path"],
+                    ["absent", "--now"], ["absent", "--by-path"], ["program", "--listed"]):
+        assert attempts.count(attempt) == 1, attempts
+    assert not (postern.work / "unmade").exists()
+
+
+def test_a_denied_command_is_126_and_one_record(postern, podman):
+    postern.run(["absent", "now"], policy=policy("runc", deny=["absent"]), expect=126)
+    assert [each["argv"] for each in postern.records("exec")] == [["absent", "now"]]
 
 
 def test_allow_list_under_runc(postern, podman):
-    tries = ["/bin/true", "tool now", "/opt/stray", "cp /opt/stray copy && ./copy"]
+    tries = ["/bin/true", "tool now", "/opt/stray away", "cp /opt/stray copy && ./copy"]
     assert succeeding(postern, policy("runc"), tries) == tries
     assert succeeding(postern, policy("runc", allow=["sh"]), tries) == ["/bin/true"]
-    assert postern.records("exec", rule="process.allow", argv=["/usr/bin/tool", "now"])
+    assert [each["argv"] for each in postern.records("exec", rule="process.allow")] == [
+        ["/usr/bin/tool", "now"], ["/opt/stray", "away"], ["./copy"]]
 
 
 def test_programs_rule_under_runc(postern, podman, origins):
@@ -270,11 +283,14 @@ def test_published_port_and_signal(postern, podman, runtime):
 @both
 def test_terminal(postern, podman, runtime):
     master, slave = pty.openpty()
-    process = postern.processes.start(
-        [need("setsid"), "--ctty", "--wait", postern.executable, "run",
-         *postern.run_flags(policy(runtime)), "--", "sh", "-c",
-         "test -t 0 && echo ready && read word && echo got-$word && sleep 600"],
-        stdin=slave, stdout=slave, stderr=slave, start_new_session=False, **postern.options())
+    script = "test -t 0 && echo ready && read word && echo got-$word && sleep 600"
+    launch = [postern.executable, "run", *postern.run_flags(policy(runtime)), "--", "sh", "-c",
+              script]
+    postern.write("launch", "exec " + shlex.join(map(str, launch)))
+    shell = "set -m; sh ../launch; echo stopped-$?; fg; echo ended-$?"
+    postern.processes.start([need("setsid"), "--ctty", "--wait", need("bash"), "-c", shell],
+                            stdin=slave, stdout=slave, stderr=slave, start_new_session=False,
+                            **postern.options())
     os.set_blocking(master, False)
     seen = bytearray()
 
@@ -282,10 +298,10 @@ def test_terminal(postern, podman, runtime):
         with suppress(BlockingIOError):
             seen.extend(os.read(master, 4096))
         return text in seen
-    for text, typed in (b"ready", b"this\r"), (b"got-this", b"\x03"):
-        wait_until(lambda: shows(text), f"{text}", 90)
+    for text, typed in ((b"ready", b"\x1a"), (b"stopped-148", b"this\r"), (b"got-this", b"\x03"),
+                        (b"ended-130", b"")):
+        wait_until(lambda: shows(text), f"{text}", 20)
         os.write(master, typed)
-    assert process.wait(60) == 130, seen
     os.close(master), os.close(slave)
 
 
@@ -309,7 +325,9 @@ def test_preflight_is_offline_and_decides(postern, podman, origins, runtime):
 def test_users(postern, podman):
     podman.make_image(busybox(), "USER agent")
     assert postern.run("id -u; id -g; touch a", policy=policy("runc")).stdout == "1234\n1235\n"
-    assert postern.run("id -u", policy=policy("runc", user="4321")).stdout == "4321\n"
+    os.chown(postern.work, 4321, -1)
+    script = "id -u; touch own; chmod u+s own"  # which it may, of a file that stays its own
+    assert postern.run(script, policy=policy("runc", user="4321")).stdout == "4321\n"
     for user, complaint in ("root", "never runs as root"), ("stranger", "no user or group"):
         assert complaint in postern.run("true", policy=policy("runc", user=user), expect=125).stderr
 

@@ -192,6 +192,49 @@ def test_deny_by_program_follows_symlinks(postern, origin, tools):
     assert statuses(postern, origin, network, ["./good @", "./bad @"]) == [False, True]
 
 
+def test_a_program_that_hides_or_was_replaced_is_still_judged(postern, origins, tools):
+    """Without root, the descriptors of a process that is not dumpable may be out of sight."""
+    origin = origins(tls=False)
+    postern.become_unprivileged()
+    script = f"""
+import ctypes, os, urllib.request as web
+def status():
+    try:
+        return web.urlopen("{origin.url}").status
+    except OSError:
+        return "refused"
+print(status())
+os.unlink("python")
+print(status())
+ctypes.CDLL(None).prctl(4, 0)
+print(status())
+"""
+    def run(network):
+        shutil.copy(PYTHON, tools / "python")
+        return postern.run(["./python", "-c", script], policy={"network": network}).stdout.split()
+    assert run({"allow": allow(origin, programs=[f"{tools}/python"])})[:2] == ["200"] * 2
+    assert run({"allow": allow(origin), "deny": [
+        {"host": origin.host, "programs": [f"{tools}/python"]}]}) == ["refused"] * 3
+
+
+def test_a_flood_of_attempts_is_recorded_as_counts(postern):
+    script = """
+import contextlib, socket
+each = socket.socket(type=socket.SOCK_DGRAM)
+for _ in range(1500):
+    with contextlib.suppress(OSError):
+        each.sendto(b"x", ("192.0.2.9", 443))
+for _ in range(1500):
+    with contextlib.suppress(OSError):
+        socket.gethostbyname("refused.test.")
+"""
+    postern.run([PYTHON, "-c", script])
+    records = [each for each in postern.records() if each["event"] in ("packet", "dns")]
+    for event in "packet", "dns":
+        assert sum(each.get("count", 1) for each in records if each["event"] == event) == 1500
+    assert any("count" in each for each in records)
+
+
 def test_what_started_the_sandbox_vouches_for_nothing(postern, origin):
     network = {"allow": allow(origin, programs=[PYTHON, str(postern.executable)])}
     assert statuses(postern, origin, network, ["curl @"]) == [False]

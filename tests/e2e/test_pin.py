@@ -236,9 +236,17 @@ def test_unprivileged_sidecar_in_a_pod(postern, serve, near, far, origins):
     assert pin_from_inside(NOBODY).returncode == 0
     far.assert_shut(workload(near), ALL_WAYS)
     far.assert_open(workload(near, NOBODY), QUICK_WAYS)
+    gateway.record("packet", protocol="udp", address=ways_out.FAR, port=443)
     gateway.stop()
     near.call(gateway.start)
     assert fetch(gateway, near, origin) == fetch(gateway, near, origin, proxy=True) == "200"
+    assert "until postern pin is run again" in gateway.stderr
+    assert pin_from_inside(NOBODY).returncode == pin_from_inside(NOBODY).returncode == 0
+    with near.call(lambda: socket.socket(type=socket.SOCK_DGRAM)) as stopped:
+        with pytest.raises(PermissionError):
+            stopped.sendto(b"x", (ways_out.FAR, 4444))
+    gateway.record("packet", port=4444)
+    assert fetch(gateway, near, origin) == "200"
 
 
 @pytest.mark.parametrize("user, capability, flags, complaint", [
