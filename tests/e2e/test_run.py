@@ -33,12 +33,12 @@ def test_the_origin_gets_the_key_and_the_command_a_placeholder(user, origin):
     user.postern("audit", "verify")
 
 
-def test_statuses(user):
-    user.run("exit 42", expect=42)
-    assert user.records("stop")[0]["exit_status"] == 42
-    user.run("kill -KILL $$", expect=137)
-    assert "not found" in user.run(["no-such-program"], expect=127).stderr
-    user.run([user.file("work/plain")], expect=126)
+def test_statuses(anyone):
+    anyone.run("exit 42", expect=42)
+    assert anyone.records("stop")[0]["exit_status"] == 42
+    anyone.run("kill -KILL $$", expect=137)
+    assert "not found" in anyone.run(["no-such-program"], expect=127).stderr
+    anyone.run([anyone.file("work/plain")], expect=126)
 
 
 @pytest.mark.parametrize("flags, words", [

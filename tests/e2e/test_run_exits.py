@@ -39,9 +39,11 @@ def host_socket(user):
         yield path
 
 
-@pytest.mark.parametrize("flag", ["--read", "--write"])
-def test_a_hosts_socket_does_not_answer(user, host_socket, flag):
-    user.is_stopped(connect(str(host_socket)), flag, host_socket.parent)
+def test_a_hosts_socket_answers_only_where_it_is_named(user, host_socket):
+    for flag in ("--read", "--write"):
+        user.run(f"test -S {host_socket} && ! {connect(str(host_socket))}", flag,
+                 host_socket.parent)
+    user.run(connect(str(host_socket)), "--write", host_socket)
 
 
 def test_without_landlock_a_hosts_socket_is_masked(user, host_socket):
@@ -55,10 +57,6 @@ def test_without_landlock_an_allow_list_is_refused(anyone):
     result = anyone.bare([PYTHON, "-c", WITHOUT_LANDLOCK,
                           *anyone.argv("echo ran", policy={"process": {"allow": ["sh"]}})])
     assert (result.returncode, result.stdout) == (125, "") and "Landlock" in result.stderr
-
-
-def test_a_socket_that_is_named_answers(user, host_socket):
-    user.run(connect(str(host_socket)), "--write", host_socket)
 
 
 def test_the_sandboxs_own_sockets_answer(user):
@@ -91,7 +89,7 @@ def test_a_fifo_in_a_read_only_folder_within_a_writable_one_is_hidden(user):
 
 
 def test_no_set_id_file_can_be_made(user):
-    python = f"{PYTHON} -Sc 'import os; os.%s'"
+    python = f"{PYTHON} -SIc 'import posix as os; os.%s'"
     attempts = ["touch a && chmod u+s a", python % 'chmod("a", 0o4644)',
                 python % 'fchmod(os.open("a", 0), 0o4644)', python % 'mknod("b", 0o104644)',
                 python % 'open("c", os.O_CREAT, 0o4644)', python % 'open("d", os.O_CREAT, 0o2654)',

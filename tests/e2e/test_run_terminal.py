@@ -62,6 +62,10 @@ class Terminal:
         return int(self.expect("="))
 
 
+# Where privilege makes no difference, the tests run once.
+once = pytest.mark.parametrize("user", ["user"], indirect=True)
+
+
 @pytest.fixture
 def terminal(user):
     made = Terminal(user)
@@ -79,6 +83,7 @@ def test_the_command_has_a_terminal_of_its_own(terminal):
     assert terminal.status() == 0
 
 
+@once
 def test_resize(terminal):
     terminal.start("trap 'stty size; exit' WINCH; stty size; while :; do sleep 0.02; done")
     terminal.expect("24 80")
@@ -93,6 +98,7 @@ def test_ctrl_c(terminal):
     assert terminal.status() == 130
 
 
+@once
 def test_ctrl_c_where_input_is_not_the_terminal(terminal):
     terminal.start("trap 'exit 9' INT; test ! -t 0 && echo started; while :; do sleep 0.02; done",
                    "< /dev/null")
@@ -101,6 +107,7 @@ def test_ctrl_c_where_input_is_not_the_terminal(terminal):
     assert terminal.status() == 9
 
 
+@once
 def test_ctrl_z_and_fg(terminal):
     terminal.start("echo started; read line; echo got $line")
     terminal.expect("started")
@@ -113,6 +120,7 @@ def test_ctrl_z_and_fg(terminal):
     terminal.expect("got more")
 
 
+@once
 def test_a_background_job_leaves_the_terminal_alone(terminal):
     terminal.start("echo started; read line; echo got $line", "&")
     terminal.expect("started")
@@ -121,6 +129,7 @@ def test_a_background_job_leaves_the_terminal_alone(terminal):
     terminal.expect("got late")
 
 
+@once
 def test_a_shell_inside_has_job_control(terminal):
     terminal.start(["env", "PS1=inner> ", "bash", "--norc", "--noediting", "-i"])
     terminal.expect("inner> ")
@@ -131,11 +140,13 @@ def test_a_shell_inside_has_job_control(terminal):
     terminal.expect("inner> ")
 
 
+@once
 def test_only_descriptors_that_are_terminals_get_the_pty(terminal):
     terminal.start("test -t 0 -a ! -t 1 -a -t 2 && echo piped", "| tr a-z A-Z")
     terminal.expect("PIPED\r\n")
 
 
+@once
 def test_no_output_is_lost_at_the_end(terminal):
     terminal.start("seq 30000")
     assert terminal.expect("\n30000\r\n").split()[-29999:] == [str(n) for n in range(1, 30000)]

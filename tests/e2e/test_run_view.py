@@ -141,11 +141,11 @@ def test_the_runs_own_files_are_read_only(user):
     user.is_stopped(attempts, *(f"--{name}={name}/file" for name in texts))
 
 
-def test_the_home_folder_is_no_working_directory_unless_named(user):
-    for folder in (user.home, user.folder):
-        assert "--write" in user.run("true", cwd=folder, expect=125).stderr
-    user.run("touch made", "--write", user.home, cwd=user.home)
-    assert (user.home / "made").exists()
+def test_the_home_folder_is_no_working_directory_unless_named(anyone):
+    for folder in (anyone.home, anyone.folder):
+        assert "--write" in anyone.run("true", cwd=folder, expect=125).stderr
+    anyone.run("touch made", "--write", anyone.home, cwd=anyone.home)
+    assert (anyone.home / "made").exists()
 
 
 def test_a_home_that_lasts(user):
@@ -208,11 +208,11 @@ def test_toolchains_work_without_their_credentials(user):
     user.is_stopped([*(f"cat {path}" for path in paths), "touch ~/.kit/bin/new"])
 
 
-def test_a_path_entry_that_the_sandbox_can_redirect_shows_nothing(user):
-    data = user.file("elsewhere/bin/data", "x")
-    (user.work / "bin").symlink_to(data.parent)
-    user.put_on_path("work/bin")
-    user.is_stopped(f"cat {data}")
+def test_a_path_entry_that_the_sandbox_can_redirect_shows_nothing(anyone):
+    data = anyone.file("elsewhere/bin/data", "x")
+    (anyone.work / "bin").symlink_to(data.parent)
+    anyone.put_on_path("work/bin")
+    anyone.is_stopped(f"cat {data}")
 
 
 @pytest.mark.parametrize("place, kind", [("/usr/src", "bind"), ("/etc/opt", "bind"),
@@ -228,17 +228,22 @@ def test_private_system_files_are_hidden_even_from_root(root, place, kind):
     assert (result.returncode, result.stdout) == (0, "public\npublic\n"), result.stderr
 
 
-def test_private_files_in_an_overlay_are_hidden_without_a_search(root):
-    """/usr is an overlay, as in a container, in a mount namespace of the test's own."""
+@pytest.mark.parametrize("has_inner_mount", [False, True])
+def test_private_system_files_are_hidden_without_id_mapping(root, has_inner_mount):
+    """As in a container, /usr is an overlay and root lacks CAP_SYS_ADMIN. The mounts are in a
+    namespace of the test's own. One within /usr forces a search, so that /usr is a small one."""
     layer = root.file("layer/open", "public").parent
     root.file("layer/closed", "private", 0o640)
     root.file("layer/shut/inner", "private").parent.chmod(0o700)
-    prepare = (f"mount -t overlay -o lowerdir={layer}:/usr none /usr && "
-               'cat /usr/closed /usr/shut/inner && exec "$@"')
+    shrink = ("for big in /usr/share /usr/include /usr/local /usr/lib/*/; do case $big in "
+              "*-linux-*) ;; *) mount -t tmpfs -o mode=755 none $big;; esac; done && ")
+    prepare = (f"mount -t overlay -o lowerdir={layer}:/usr none /usr && {shrink * has_inner_mount}"
+               f'cat /usr/closed /usr/shut/inner && exec {need("setpriv")} '
+               '--bounding-set -sys_admin "$@"')
     script = ("cat /usr/open && ! cat /usr/closed && ! cat /usr/shut/inner && "
-              "! grep /usr/closed /proc/self/mountinfo")
+              "grep -c /usr/closed /proc/self/mountinfo")
     result = root.bare([need("unshare"), "-m", "sh", "-c", prepare, "sh", *root.argv(script)])
-    assert (result.returncode, result.stdout) == (0, "privateprivatepublic"), result.stderr
+    assert result.stdout == f"privateprivatepublic{int(has_inner_mount)}\n", result.stderr
 
 
 def test_a_denied_path_that_appears_later_is_hidden(anyone):
