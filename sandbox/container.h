@@ -30,8 +30,7 @@ struct container {
     const char *image_user;
     struct strings image_environment;
 
-    struct identity user;   /* as the container numbers it */
-    bool writes_as_another; /* what it makes in some folder belongs to someone else outside */
+    struct identity user; /* as the container numbers it */
     bool uses_gvisor;
     mode_t umask;
     struct guards guards;

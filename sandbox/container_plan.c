@@ -152,8 +152,6 @@ static bool write_plan(struct container *container, enum stage stage, struct err
         add_executables(container, &plan);
     if (programs_are_limited(process) && stage == STAGE_COMMAND && !container->uses_gvisor)
         add_watch(&container->programs, &plan);
-    if (container->writes_as_another)
-        add_entry(&plan, PLAN_NO_SET_ID, "");
     add_sockets(&orders->view, &plan);
     unlink(PLAN_PATH);
     return file_put(AT_FDCWD, PLAN_PATH, buf_slice(&plan), 0444) ||

@@ -253,8 +253,6 @@ static int live(struct container *container, struct error *error)
 static void clean_up(struct container *container)
 {
     struct error error;
-    if (self.may_linger)
-        podman_remove(container, container->name);
     if (!container_root_leave(container, &error))
         say("warning: the container %s is left behind: %s", container->holder, error.text);
     else if (container->has_holder)
@@ -302,6 +300,10 @@ int container_main(void)
         status = self.forced_status;
         error = self.why;
     }
+    if (self.may_linger)
+        podman_remove(container, container->name);
+    if (!guards_finish(&container->guards, &error))
+        status = SANDBOX_STATUS_FAILED;
     clean_up(container);
     report_end(container->channel, status, error.text);
     return channel_flush(container->channel, (int)MINUTE_MS) ? EXIT_SUCCESS : EXIT_FAILURE;

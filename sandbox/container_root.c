@@ -57,10 +57,6 @@ static int tree_for(struct container *container, const struct view_mount *mount,
                         container->user.uid, mount->source);
         return -1;
     }
-    struct stat source;
-    if (is_writable && !container->is_rootless &&
-        (stat(mount->source, &source) != 0 || source.st_uid != container->user.uid))
-        container->writes_as_another = true;
     return fd_take(&tree);
 }
 

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -16,7 +15,6 @@
 
 #include "sandbox/container_helper/helper.h"
 
-#define SYS_FCHMODAT2 452 /* on every architecture */
 #define ABI_SOCKETS 9
 #define ACCESS_RESOLVE_UNIX (1U << 16)
 
@@ -83,44 +81,6 @@ static void enter_filter(void)
         give_up("cannot enter the system-call filter");
 }
 
-/* Each call that gives a file its mode, and the argument that holds it. */
-static const struct {
-    unsigned number, argument;
-} mode_calls[] = {
-#ifdef SYS_chmod
-    {SYS_chmod, 1},  {SYS_creat, 1},    {SYS_mknod, 1},     {SYS_open, 2},
-#endif
-    {SYS_fchmod, 1}, {SYS_fchmodat, 2}, {SYS_FCHMODAT2, 2}, {SYS_mknodat, 2}, {SYS_openat, 3}};
-
-/* Jumps are counted in instructions. openat2() keeps its mode where no filter can see it, and its
- * callers do without it. */
-static void forbid_set_id(void)
-{
-    enum {
-        CALLS = sizeof mode_calls / sizeof *mode_calls,
-        EACH = 5
-    };
-    const unsigned low_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof(__u32) : 0;
-    struct sock_filter code[3 + CALLS * EACH + 1] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat2, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
-        [3 + CALLS * EACH] = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    for (size_t i = 0; i < CALLS; i++) {
-        size_t mode = offsetof(struct seccomp_data, args) + mode_calls[i].argument * sizeof(__u64);
-        const struct sock_filter judge[EACH] = {
-            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, mode_calls[i].number, 0, EACH - 1),
-            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (unsigned)mode + low_half),
-            BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, S_ISUID | S_ISGID, 0, 1),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-        memcpy(&code[3 + i * EACH], judge, sizeof judge);
-    }
-    const struct sock_fprog program = {sizeof code / sizeof *code, code};
-    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
-        give_up("cannot forbid set-user-id files");
-}
-
 void confine_as_planned(const struct mapping *plan)
 {
     const char *folder = plan_next(plan, PLAN_FOLDER, NULL);
@@ -135,8 +95,6 @@ void confine_as_planned(const struct mapping *plan)
     lower_limit(RLIMIT_FSIZE, plan_next(plan, PLAN_FILE_SIZE, NULL));
     enter_landlock(plan);
     enter_filter();
-    if (plan_next(plan, PLAN_NO_SET_ID, NULL))
-        forbid_set_id();
 }
 
 static void require(bool holds, const char *complaint)

@@ -31,7 +31,6 @@ enum plan_entry {
     PLAN_EXECUTABLE = 'x', /* with any of these, nothing else may be run */
     PLAN_DENIED = 'n',     /* a program's name or path */
     PLAN_WATCH = 'w',      /* process 1 judges each execve() by these two lists */
-    PLAN_NO_SET_ID = 'i',  /* no file may be made set-user-id or set-group-id */
     PLAN_SOCKET = 's',     /* one of the host's that may be reached */
     PLAN_PROCESSES = 'p',  /* for RLIMIT_NPROC */
     PLAN_FILE_SIZE = 'f',

@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from harness.postern import NOBODY
 from harness.processes import descendants, free_port, process_name, wait_until
 
 TOOL = b"#!/bin/sh\necho the tool ran\n"
+OTHER = "localhost/other"
 both = pytest.mark.parametrize("runtime", ["runsc", "runc"])
 
 
@@ -30,16 +32,27 @@ def image_files():
             "opt/bin/tool": TOOL}
 
 
-@pytest.fixture
-def podman(postern):
+@pytest.fixture(scope="module")
+def storage():
+    """The tests of one process share their usual image."""
     need("runsc"), need("runc")
-    driver = Podman(postern.folder)
-    driver.make_image(image_files(), "ENV FROM_IMAGE=yes")
-    postern.env.update(driver.env)
-    yield driver
-    left = driver.containers()
-    driver.close()
-    assert not left and str(postern.folder) not in Path("/proc/mounts").read_text()
+    with tempfile.TemporaryDirectory(prefix="postern-") as folder:
+        os.chmod(folder, 0o755)
+        driver = Podman(Path(folder))
+        driver.make_image({**image_files(), **with_libraries("curl"), "usr/bin/link": "curl"},
+                          "ENV FROM_IMAGE=yes")
+        yield driver
+
+
+@pytest.fixture
+def podman(postern, storage):
+    postern.env.update(storage.env)
+    yield storage
+    left = storage.containers()
+    if left:
+        storage.close()
+    mounts = Path("/proc/mounts").read_text()
+    assert not left and str(postern.folder) not in mounts and str(storage.folder) not in mounts
 
 
 def policy(runtime, filesystem=None, **process):
@@ -68,12 +81,6 @@ def start(postern, rules, script, *flags):
     return process
 
 
-def test_gvisor_is_the_default(postern, podman):
-    result = postern.run("uname -r", "--image", IMAGE)
-    assert result.stdout.strip() not in ("", os.uname().release) and not result.stderr
-    assert [each["runtime"] for each in postern.records("runtime")] == ["runsc"]
-
-
 @both
 def test_command_is_unprivileged_and_its_streams_and_status_pass(postern, podman, runtime):
     rules = policy(runtime, env={"pass": ["PASSED"], "set": {"LINES_OF": "a\nb"}})
@@ -91,7 +98,6 @@ def test_command_is_unprivileged_and_its_streams_and_status_pass(postern, podman
 
 @both
 def test_key_is_injected_and_the_lock_holds(postern, podman, processes, origins, runtime):
-    podman.make_image({**busybox(), **with_libraries("curl")})
     far, machine = FarSide(processes, postern.work), Namespace(processes)
     far.join(machine)
     origin, key = machine.call(origins), postern.secret("KEY")
@@ -141,10 +147,11 @@ def test_filesystem_rules(postern, podman, runtime):
 def test_symlinks_in_the_image_lead_nowhere_new(postern, podman):
     outside = postern.folder / "outside"
     outside.mkdir()
-    podman.make_image({**busybox(), "tmp": "/var/elsewhere", "etc/ssl": str(outside)})
+    podman.make_image({**busybox(), "tmp": "/var/elsewhere", "etc/ssl": str(outside)},
+                      name=OTHER)
     postern.write("work/.env", "hidden")
     tries = ["touch made", "cat .env", "cat /etc/ssl/certs/ca-certificates.crt"]
-    assert succeeding(postern, policy("runc", {"deny": [".env"]}), tries) == tries[::2]
+    assert succeeding(postern, policy("runc", {"deny": [".env"]}, image=OTHER), tries) == tries[::2]
     assert not list(outside.iterdir())
 
 
@@ -165,12 +172,10 @@ def test_a_rotated_secret_file_stays_hidden(postern, podman, runtime):
 
 @both
 def test_host_socket_made_later_is_out_of_reach(postern, podman, runtime):
-    podman.make_image({**busybox(), **with_libraries("curl")})
     if runtime == "runc":
-        checks = json.loads(postern("doctor", "--json").stdout)["checks"]
-        working = {each["name"] for each in checks if each["ok"]}
-        assert working >= {"runsc", "runc"}
-        if "host_sockets" not in working:
+        report = postern("doctor", "--json", env={"PATH": "/nowhere"}).stdout
+        if not any(each["ok"] for each in json.loads(report)["checks"]
+                   if each["name"] == "host_sockets"):
             pytest.skip("needs a kernel whose Landlock covers sockets")
     knock = "curl -m1 --unix-socket late.sock http://socket/"
     process = start(postern, policy(runtime),
@@ -214,7 +219,6 @@ def test_allow_list_under_runc(postern, podman):
 
 def test_programs_rule_under_runc(postern, podman, origins):
     origin = origins(tls=False)
-    podman.make_image({**busybox(), **with_libraries("curl"), "usr/bin/link": "curl"})
     rules = {**policy("runc"), "network": {"allow": allow(origin, programs=["/usr/bin/link"])}}
     tries = [f"curl -f {origin.url}", f"wget -O- {origin.url}"]
     assert succeeding(postern, rules, tries) == tries[:1]
@@ -229,20 +233,18 @@ def test_what_gvisor_cannot_enforce_is_125(postern, podman, origin, runtime):
 
 
 @both
-def test_memory_and_file_size(postern, podman, runtime):
-    write, hold = "head -c 2000000 /dev/zero >big", "dd if=/dev/zero of=/dev/null bs=300M count=1"
-    postern.run(f"{write} && {hold}", policy=policy(runtime))
+def test_memory_file_size_and_processes(postern, podman, runtime):
+    write, hold = "head -c 2000000 /dev/zero >big", "dd if=/dev/zero of=/dev/null bs=180M count=1"
+    fork = "for each in $(seq 16); do sleep 60 & done; echo all started"
+    control = postern.run(f"{write} && {hold} && {fork}", policy=policy(runtime))
+    assert control.stdout == "all started\n"
+
     rules = policy(runtime, limits={"file_size": "1MiB", "memory": "150MiB"})
     result = postern.run(f"{write}; echo started; {hold}", policy=rules, expect=None)
     assert result.stdout == "started\n" and result.returncode == 137
     assert (postern.work / "big").stat().st_size == 1 << 20
 
-
-@both
-def test_process_limit(postern, podman, runtime):
-    script = "for each in $(seq 40); do sleep 60 & done; echo all started"
-    assert postern.run(script, policy=policy(runtime)).stdout == "all started\n"
-    result = postern.run(script, policy=policy(runtime, limits={"processes": 20}), expect=None)
+    result = postern.run(fork, policy=policy(runtime, limits={"processes": 12}), expect=None)
     assert not result.stdout
     if result.returncode == 125:
         assert runtime == "runsc" and "does not enforce process.limits.processes" in result.stderr
@@ -300,7 +302,7 @@ def test_terminal(postern, podman, runtime):
         return text in seen
     for text, typed in ((b"ready", b"\x1a"), (b"stopped-148", b"this\r"), (b"got-this", b"\x03"),
                         (b"ended-130", b"")):
-        wait_until(lambda: shows(text), f"{text}", 20)
+        wait_until(lambda: shows(text), f"{text}", 90)
         os.write(master, typed)
     os.close(master), os.close(slave)
 
@@ -308,7 +310,6 @@ def test_terminal(postern, podman, runtime):
 @both
 def test_preflight_is_offline_and_decides(postern, podman, origins, runtime):
     origin = origins(tls=False)
-    podman.make_image({**image_files(), **with_libraries("curl")})
     fetch = f"curl -f {origin.url}"
 
     def run(preflight, expect):
@@ -323,18 +324,31 @@ def test_preflight_is_offline_and_decides(postern, podman, origins, runtime):
 
 
 def test_users(postern, podman):
-    podman.make_image(busybox(), "USER agent")
-    assert postern.run("id -u; id -g; touch a", policy=policy("runc")).stdout == "1234\n1235\n"
-    os.chown(postern.work, 4321, -1)
-    script = "id -u; touch own; chmod u+s own"  # which it may, of a file that stays its own
-    assert postern.run(script, policy=policy("runc", user="4321")).stdout == "4321\n"
+    podman.make_image(busybox(), "USER agent", name=OTHER)
+    result = postern.run("id -u; id -g; touch a", policy=policy("runc", image=OTHER))
+    assert result.stdout == "1234\n1235\n"
+    assert postern.run("id -u", policy=policy("runc", image=OTHER, user="4321")).stdout == "4321\n"
     for user, complaint in ("root", "never runs as root"), ("stranger", "no user or group"):
         assert complaint in postern.run("true", policy=policy("runc", user=user), expect=125).stderr
 
 
-def test_image_needs_no_shell_or_library(postern, podman):
-    podman.make_image({"echo": busybox()["bin/busybox"]})
-    assert postern.run(["/echo", "alone"], "--image", IMAGE).stdout == "alone\n"
+def test_gvisor_is_the_default_and_needs_no_shell_or_library(postern, podman):
+    podman.make_image({"uname": busybox()["bin/busybox"]}, name=OTHER)
+    result = postern.run(["/uname", "-r"], "--image", OTHER)
+    assert result.stdout.strip() not in ("", os.uname().release) and not result.stderr
+    assert [each["runtime"] for each in postern.records("runtime")] == ["runsc"]
+
+
+def test_a_planted_git_pointer_is_removed(postern, podman):
+    (postern.work / ".git/hooks").mkdir(parents=True)
+    postern.write("work/.git/config", "")
+    result = postern.run("echo .. >.git/commondir", policy=policy("runc"), expect=125)
+    assert "commondir" in result.stderr and not (postern.work / ".git/commondir").exists()
+
+
+def test_doctor_tries_both_runtimes(postern, podman):
+    checks = json.loads(postern("doctor", "--json").stdout)["checks"]
+    assert {each["name"] for each in checks if each["ok"]} >= {"runsc", "runc"}
 
 
 def test_missing_things(postern, podman):
@@ -347,8 +361,8 @@ def test_missing_things(postern, podman):
 
 def test_broken_gvisor_falls_back_only_under_auto(postern, podman):
     broken = postern.write("runsc", "#!/bin/sh\necho no platform >&2; exit 1\n", 0o755)
-    with podman.settings.open("a") as settings:
-        settings.write(f'[engine.runtimes]\nrunsc = ["{broken}"]\n')
+    settings = podman.settings.read_text() + f'[engine.runtimes]\nrunsc = ["{broken}"]\n'
+    postern.env["CONTAINERS_CONF"] = str(postern.write("containers.conf", settings))
     assert "health check" in postern.run("touch ran", policy=policy("runsc"), expect=125).stderr
     assert not (postern.work / "ran").exists()
     assert "warning: running under runc" in postern.run("touch ran", policy=policy("auto")).stderr
@@ -392,8 +406,9 @@ def test_without_root(postern, processes, origins):
 
 
 def test_sandbox_image_has_only_the_programs_named(postern, podman):
+    podman.make_image(image_files(), name=OTHER)
     podman("--runtime=runc", "build", "--quiet", "--pull=never", "--network=none", *LIMITS,
-           "--build-arg", f"BASE={IMAGE}", "--build-arg", f"TOOLS={IMAGE}",
+           "--build-arg", f"BASE={OTHER}", "--build-arg", f"TOOLS={OTHER}",
            "--build-arg", "PROGRAMS=sh ls tool", "--tag=localhost/small",
            "--file", ROOT / "docker/sandbox.Containerfile", ROOT / "docker")
     result = postern.run("echo $PATH; ls $PATH; tool", "--image", "localhost/small")

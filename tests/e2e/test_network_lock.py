@@ -209,6 +209,7 @@ print(status())
 ctypes.CDLL(None).prctl(4, 0)
 print(status())
 """
+
     def run(network):
         shutil.copy(PYTHON, tools / "python")
         return postern.run(["./python", "-c", script], policy={"network": network}).stdout.split()
