@@ -195,6 +195,7 @@ static bool start_gateway(struct run *run, struct error *error)
         supervisor_start(gateway, plan->spec.state, plan->spec.name, plan->policy->sha256, error);
     if (!run->supervisor)
         return false;
+    supervisor_avoid(run->supervisor, &plan->writable);
     struct policy *policy = plan->policy;
     plan->policy = NULL;
     run->tenant = tenant_add(run->supervisor, &config, policy, error);

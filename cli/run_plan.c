@@ -180,16 +180,13 @@ static bool plan_view(struct run_plan *plan, struct error *error)
     return view_plan(arena, &request, &plan->spec.view, error);
 }
 
-static bool check_commands(const struct run_plan *plan, const struct policy *policy,
-                           struct error *error)
+static bool check_sources(struct run_plan *plan, struct error *error)
 {
-    SCOPED(arena_free) struct arena arena = {0};
     const struct view *view = &plan->spec.view;
-    struct strings writable = {0};
     for (size_t i = 0; i < view->mounts.count; i++)
         if (view->mounts.items[i].kind == VIEW_WRITE)
-            strings_add(&arena, &writable, view->mounts.items[i].source);
-    return secrets_check_commands(policy, &writable, error);
+            strings_add(&plan->call->arena, &plan->writable, view->mounts.items[i].source);
+    return secrets_check_sources(plan->fixed, &plan->writable, error);
 }
 
 static bool describe(struct run_plan *plan, struct error *error)
@@ -204,7 +201,7 @@ static bool describe(struct run_plan *plan, struct error *error)
         spec->terminals |= isatty(fd) ? 1U << fd : 0;
     return check_flag_paths(plan, "read", error) && check_flag_paths(plan, "write", error) &&
            plan_view(plan, error) && check_passed_variables(plan, &plan->secret_variables, error) &&
-           check_commands(plan, plan->fixed, error) && open_published(plan, error);
+           check_sources(plan, error) && open_published(plan, error);
 }
 
 bool run_plan_make(struct run_plan *plan, struct call *call, int *status)
@@ -278,5 +275,5 @@ bool run_plan_vet(void *context, const struct policy *policy, struct error *erro
                         variables.items[i]);
     if (plan->spec.process->image && !plan->spec.names_programs && policy_names_programs(policy))
         return fail(error, "`programs` cannot be added while a container runs; start it again");
-    return check_commands(plan, policy, error);
+    return secrets_check_sources(policy, &plan->writable, error);
 }

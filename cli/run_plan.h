@@ -14,6 +14,7 @@ struct run_plan {
     /* A copy that no reload replaces: the filesystem and process domains are fixed at the start. */
     struct policy *fixed;
     struct strings secret_files, secret_variables;
+    struct strings writable; /* the host's paths that the sandbox can change */
     struct sandbox_spec spec;
 };
 

@@ -11,6 +11,9 @@
 #include "supervisor/plan.h"
 #include "supervisor/reload.h"
 
+/* For a refresh token on its way: most of the 5 s in which `serve` ends. */
+#define REFRESH_GRACE_MS 4000
+
 struct fleet {
     char *path; /* as it was given, so that a symlink in it may be swapped */
     struct supervisor *supervisor;
@@ -159,6 +162,7 @@ bool fleet_stop(struct fleet *fleet, int exit_status, int grace_ms)
     leases_free(fleet->leases);
     pins_stop(fleet->pins);
     if (fleet->supervisor) {
+        keeper_wind_down(fleet->supervisor->keeper, REFRESH_GRACE_MS);
         LIST_EACH (node, &fleet->supervisor->tenants)
             listen_forget(&tenant_at(node)->terms->config.listen);
         is_complete = supervisor_stop(fleet->supervisor, exit_status, grace_ms);

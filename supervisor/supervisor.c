@@ -104,6 +104,11 @@ bool supervisor_stop(struct supervisor *supervisor, int exit_status, int grace_m
     return free_supervisor(supervisor, exit_status);
 }
 
+void supervisor_avoid(struct supervisor *supervisor, const struct strings *writable)
+{
+    keeper_avoid(supervisor->keeper, writable);
+}
+
 struct audit_client *supervisor_audit(struct supervisor *supervisor)
 {
     return auditor_client(supervisor->auditor);

@@ -18,6 +18,8 @@ MUST_CHECK struct supervisor *supervisor_start(struct gateway *gateway, const ch
 /* Lets open exchanges finish for at most `grace_ms`, records all that was stopped, ends the chain
  * with `stop` and frees everything. It turns the loop itself. False if the log is incomplete. */
 bool supervisor_stop(struct supervisor *supervisor, int exit_status, int grace_ms);
+/* As keeper_avoid(), before the first tenant is added. */
+void supervisor_avoid(struct supervisor *supervisor, const struct strings *writable);
 
 /* For the records that the supervisor's process writes itself, such as `exec`. */
 struct audit_client *supervisor_audit(struct supervisor *supervisor);

@@ -155,19 +155,14 @@ static bool check_program(struct inspection *inspection, const char *path)
     return check_path(inspection, slice_of(path)) && check_word(inspection, line + 2);
 }
 
-/* All of PATH counts, since the command finds its own helpers there too. */
+/* Writable folders are taken out of its PATH, but the user must have meant what is there now. */
 static bool check_search_path(struct inspection *inspection, const char *program)
 {
     for (struct slice rest = slice_of(getenv("PATH")), folder; slice_next(&rest, ':', &folder);) {
-        if (slice_starts(folder, "/") && passes_through_writable(inspection, folder))
-            return fail(inspection->error,
-                        "its command would look for programs in %.*s, which the sandbox can write; "
-                        "take that out of PATH",
-                        SLICE_ARGS(folder));
         const char *candidate =
-            arena_format(&inspection->arena, "%.*s/%s", SLICE_ARGS(folder), program);
-        if (!strchr(program, '/') && access(candidate, X_OK) == 0 &&
-            !check_program(inspection, candidate))
+            arena_format(&inspection->arena, "%s%.*s/%s", slice_starts(folder, "/") ? "" : "/",
+                         SLICE_ARGS(folder), program);
+        if (access(candidate, X_OK) == 0 && !check_program(inspection, candidate))
             return false;
     }
     return true;
@@ -182,21 +177,76 @@ static bool check_command(struct inspection *inspection, const struct source *so
     for (size_t i = 1; i < words.count; i++)
         if (!check_word(inspection, words.items[i]))
             return false;
-    return (words.items[0][0] != '/' || check_program(inspection, words.items[0])) &&
-           check_search_path(inspection, words.items[0]);
+    return strchr(words.items[0], '/') ? check_program(inspection, words.items[0])
+                                       : check_search_path(inspection, words.items[0]);
 }
 
-bool secrets_check_commands(const struct policy *policy, const struct strings *writable,
-                            struct error *error)
+static bool check_source(struct inspection *inspection, const struct source *source)
+{
+    const struct source_setting *roots = source_setting(source, "ca_file");
+    if (roots && passes_through_writable(inspection, slice_of(roots->text)))
+        return fail(inspection->error,
+                    "the sandbox can write its ca_file, %s; move that out of the working "
+                    "directory and the other writable paths",
+                    roots->text);
+    return check_command(inspection, source);
+}
+
+bool secrets_check_sources(const struct policy *policy, const struct strings *writable,
+                           struct error *error)
 {
     struct inspection inspection = {.writable = writable, .error = error};
     bool is_safe = true;
     for (size_t i = 0; is_safe && i < policy->secrets.count * PART_COUNT; i++) {
         const struct binding *binding = &policy->secrets.items[i / PART_COUNT];
         const struct source *source = binding_source(binding, i % PART_COUNT);
-        if (source && source->kind == SOURCE_COMMAND && !check_command(&inspection, source))
+        if (source && !check_source(&inspection, source))
             is_safe = fail_within(error, "the secret %s", binding->name);
     }
     arena_free(&inspection.arena);
     return is_safe;
+}
+
+static bool mentions_writable(struct inspection *inspection, struct slice text)
+{
+    return !check_word(inspection, arena_text(&inspection->arena, text));
+}
+
+/* NAME=value with the value's harmless parts, between colons; or NULL where it has none. */
+static const char *without_writable(struct inspection *inspection, const char *variable,
+                                    struct arena *arena)
+{
+    SCOPED(buf_free) struct buf kept = {.wipes = true};
+    struct slice name, rest, part;
+    slice_cut(slice_of(variable), '=', &name, &rest);
+    if (!inspection->writable || !mentions_writable(inspection, rest))
+        return variable;
+    /* Only a list of paths means the same with one left out. */
+    if (!slice_ends(name, "PATH") && !slice_ends(name, "_DIRS"))
+        return NULL;
+    buf_add(&kept, name);
+    while (slice_next(&rest, ':', &part)) {
+        if (mentions_writable(inspection, part))
+            continue;
+        buf_add_byte(&kept, buf_len(&kept) == name.len ? '=' : ':');
+        buf_add(&kept, part);
+    }
+    return buf_len(&kept) > name.len ? arena_text(arena, buf_slice(&kept)) : NULL;
+}
+
+const char *const *command_environment(const struct strings *writable, struct arena *arena)
+{
+    struct error unused;
+    struct inspection inspection = {.arena.wipes = true, .writable = writable, .error = &unused};
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    const char **variables = arena_new(arena, count + 1, sizeof *variables);
+    for (size_t i = 0, kept = 0; i < count; i++) {
+        const char *variable = without_writable(&inspection, environ[i], arena);
+        if (variable && !slice_starts(slice_of(variable), "PWD="))
+            variables[kept++] = variable;
+    }
+    arena_free(&inspection.arena);
+    return variables;
 }

@@ -12,8 +12,11 @@ void source_inputs(const struct source *source, struct arena *arena, struct stri
 void secrets_inputs(const struct policy *policy, const char *state, struct arena *arena,
                     struct strings *files, struct strings *variables);
 
-/* Fails where a `command` source has a program, an interpreter or a script that lies in, or is
+/* Fails where a source has a program, an interpreter, a script or a `ca_file` that lies in, or is
  * reached through, one of `writable` (canonical paths). Call it before the secrets are watched, and
  * so before any command runs, at the start and at each reload. */
-MUST_CHECK bool secrets_check_commands(const struct policy *policy, const struct strings *writable,
-                                       struct error *error);
+MUST_CHECK bool secrets_check_sources(const struct policy *policy, const struct strings *writable,
+                                      struct error *error);
+/* The host's variables as a NULL-ended list, less each path that leads through `writable` (or
+ * NULL): a command would load code or settings from there, by PATH, PYTHONPATH and the like. */
+const char *const *command_environment(const struct strings *writable, struct arena *arena);

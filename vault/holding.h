@@ -18,6 +18,8 @@ struct keeper {
     struct task telling;
     struct timer tick;
     size_t fetch_count;
+    const struct strings *writable; /* by the sandbox; or NULL */
+    int64_t stops_by;               /* on the steady clock; 0 until it is wound down */
     bool is_settling;
 };
 
@@ -47,6 +49,7 @@ struct holding {
 
     struct stamp stamp, failed_stamp; /* of a local source's file */
     bool has_failed;                  /* at the last reading, when it had `failed_stamp` */
+    int64_t retries_at;               /* when to read it again though it has not changed; or 0 */
     struct renewal renewal;
 };
 
@@ -62,5 +65,5 @@ MUST_CHECK bool renewal_begin(struct holding *holding, struct error *error);
 void renewal_tick(struct holding *holding);
 /* Whether stopping now could lose a refresh token. */
 bool renewal_is_delicate(const struct holding *holding);
-/* Waits for a delicate fetch; ends any other. */
+/* Waits for a delicate fetch, for as long as the keeper may; ends any other. */
 void renewal_end(struct holding *holding);

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "vault/holding.h"
 #include "vault/local.h"
@@ -9,6 +10,8 @@
 
 /* Files are polled, which also sees a swapped symlink and works on any filesystem. */
 #define TICK_MS 200
+/* The cause may lie outside the file: in the vault's key, or in a lack of descriptors. */
+#define RETRY_MS (2 * SECOND_MS)
 
 struct keeper_watch {
     struct list node, telling_node;
@@ -49,6 +52,16 @@ void keeper_free(struct keeper *keeper)
     store_free(&keeper->store);
     free(keeper->state);
     free(keeper);
+}
+
+void keeper_wind_down(struct keeper *keeper, int within_ms)
+{
+    keeper->stops_by = clock_steady_ms() + within_ms;
+}
+
+void keeper_avoid(struct keeper *keeper, const struct strings *writable)
+{
+    keeper->writable = writable;
 }
 
 static void tell_watches(struct task *task)
@@ -102,8 +115,9 @@ bool holding_set(struct holding *holding, struct slice value, struct error *erro
 
 void holding_lose(struct holding *holding)
 {
-    if (holding->value)
-        say("the secret %s has no value now, so requests that need it are refused", holding->label);
+    if (!holding->value)
+        return;
+    say("the secret %s has no value now, so requests that need it are refused", holding->label);
     retire_value(holding);
     announce(holding);
 }
@@ -134,6 +148,7 @@ static bool read_local(struct holding *holding, struct error *error)
     if (!value || !holding_set(holding, secret_reveal(value), error))
         return false;
     holding->stamp = stamp;
+    holding->retries_at = 0;
     return true;
 }
 
@@ -141,8 +156,10 @@ static void poll_local(struct holding *holding)
 {
     struct stamp stamp = present_stamp(holding);
     struct error problem, unreadable;
+    int64_t now = clock_steady_ms();
+    bool is_due = holding->retries_at && now >= holding->retries_at;
     /* A pipe gives its value once, and opening it again could wait for ever. */
-    if (stamp_equal(&stamp, &holding->stamp) || (stamp.mode && !S_ISREG(stamp.mode)) ||
+    if ((!is_due && stamp_equal(&stamp, &holding->stamp)) || (stamp.mode && !S_ISREG(stamp.mode)) ||
         S_ISFIFO(holding->stamp.mode))
         return;
     /* A file that is being rewritten in place gets one tick to become whole. */
@@ -156,6 +173,8 @@ static void poll_local(struct holding *holding)
     /* A vault that cannot be opened has not withdrawn anything. */
     if (!source_reads_store(&holding->source) || store_load(holding->keeper->store, &unreadable))
         holding_lose(holding);
+    /* Trying a wrong passphrase is slow, and must not take up the loop. */
+    holding->retries_at = now + RETRY_MS + 50 * (clock_steady_ms() - now);
 }
 
 static void on_tick(struct timer *timer)

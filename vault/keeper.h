@@ -3,6 +3,7 @@
  * whichever sandboxes they serve. Fetching is done by the fetch role, so the loop never waits. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "base/secret.h"
 #include "policy/source.h"
@@ -12,8 +13,13 @@ struct keeper_watch;
 
 /* Opens nothing yet. `state` is the state folder, and is copied. */
 MUST_CHECK struct keeper *keeper_new(const char *state);
-/* Every watch must have been ended. Accepts NULL. */
+/* Every watch must have been ended. It waits for a refresh token on its way. Accepts NULL. */
 void keeper_free(struct keeper *keeper);
+/* No fetch begins any more, and keeper_free() waits no later than `within_ms` from now. */
+void keeper_wind_down(struct keeper *keeper, int within_ms);
+/* Commands get an environment that leads into none of these canonical paths, which must outlast
+ * the keeper. Call it before any watch begins. */
+void keeper_avoid(struct keeper *keeper, const struct strings *writable);
 
 /* Copies `source`, and `label`, which is how messages name the secret. A variable, file or entry is
  * read now, as are a fetched source's own credentials: NULL where one is missing or unfit to send.

@@ -1,9 +1,9 @@
 /* When a fetched value is renewed and when it expires, and the fetch role's parent side. */
 #include <time.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "vault/curl.h"
+#include "vault/exposure.h"
 #include "vault/holding.h"
 #include "vault/local.h"
 #include "vault/sources/sources.h"
@@ -16,6 +16,7 @@
 #define USUAL_LIFETIME_MS HOUR_MS
 #define FIRST_RETRY_MS INT64_C(500)
 #define MOST_DOUBLINGS 6
+#define LEAST_PATIENCE_MS 10
 
 /* Tokens go on expiring while a machine sleeps, which the steady clock does not count. */
 static int64_t now_ms(void)
@@ -146,25 +147,14 @@ static void on_ended(struct role *role, int wait_status)
     role_report_end("fetch", wait_status);
 }
 
-static const char *const *environment_for(const struct job *job, struct arena *arena)
-{
-    if (!fetcher_for(job->kind)->runs_programs)
-        return curl_environment(arena);
-    size_t count = 0;
-    while (environ[count])
-        count++;
-    const char **variables = arena_new(arena, count + 1, sizeof *variables);
-    for (size_t i = 0, kept = 0; i < count; i++)
-        if (!slice_starts(slice_of(environ[i]), "PWD="))
-            variables[kept++] = environ[i];
-    return variables;
-}
-
 static bool start_role(struct holding *holding, const struct job *job, struct arena *arena,
                        struct error *error)
 {
     struct renewal *renewal = &holding->renewal;
-    int fd = role_start(&renewal->role, "fetch", environment_for(job, arena), on_ended, error);
+    const char *const *environment = fetcher_for(job->kind)->runs_programs
+                                         ? command_environment(holding->keeper->writable, arena)
+                                         : curl_environment(arena);
+    int fd = role_start(&renewal->role, "fetch", environment, on_ended, error);
     if (fd < 0)
         return false;
     renewal->channel = channel_new(fd, &(struct channel_setup){.received = on_answer,
@@ -187,7 +177,7 @@ static bool start_fetch(struct holding *holding, struct error *error)
     struct job job;
     if (!make_job(holding, &job, &arena, error))
         return false;
-    if (keeper->fetch_count >= MOST_FETCHES)
+    if (keeper->fetch_count >= MOST_FETCHES || keeper->stops_by)
         return true;
     renewal->began_at = now_ms();
     enum grant_turn turn = GRANT_HELD;
@@ -235,13 +225,29 @@ bool renewal_is_delicate(const struct holding *holding)
     return holding->renewal.grant.is_held;
 }
 
+/* A job that has not left yet has spent nothing. */
+static bool has_spent_token(const struct renewal *renewal)
+{
+    return renewal->grant.is_held && renewal->channel && !channel_backlog(renewal->channel);
+}
+
+/* An answer that has come already is taken even when time is up. */
+static int patience_ms(const struct keeper *keeper)
+{
+    int64_t left = keeper->stops_by ? keeper->stops_by - clock_steady_ms() : FETCH_LIMIT_MS;
+    return left > LEAST_PATIENCE_MS ? (int)left : LEAST_PATIENCE_MS;
+}
+
 void renewal_end(struct holding *holding)
 {
     struct renewal *renewal = &holding->renewal;
-    /* A job that has not left yet has spent nothing, and is simply dropped. */
-    while (renewal->grant.is_held && renewal->channel && !channel_backlog(renewal->channel) &&
-           channel_receive(renewal->channel, (int)FETCH_LIMIT_MS))
+    while (has_spent_token(renewal) &&
+           channel_receive(renewal->channel, patience_ms(holding->keeper)))
         continue;
+    if (has_spent_token(renewal))
+        say("warning: %s: its token server has not answered; if that has replaced the refresh "
+            "token, sign in again for another",
+            holding->label);
     stop_fetch(holding);
     if (!save_grant(holding))
         say("%s: its new refresh token is lost; sign in again for another", holding->label);

@@ -296,6 +296,16 @@ static struct secret *make_next_key(const struct store *store, const struct lock
     return key_file_create(next, error) ? lock_key_from_file(lock, next, error) : NULL;
 }
 
+/* The file that was named as the new key, by whatever path, may be this very one. */
+static void remove_state_key(const struct store *store, struct slice new_material)
+{
+    SCOPED(text_free) char *path = path_in_state(store, VAULT_KEY_NAME);
+    struct error unused;
+    SCOPED(secret_free) struct secret *material = key_file_read(path, &unused);
+    if (material && !secret_matches(material, new_material))
+        unlink(path);
+}
+
 bool store_rekey(struct store *store, const struct lock *lock, struct slice material,
                  struct error *error)
 {
@@ -311,10 +321,8 @@ bool store_rekey(struct store *store, const struct lock *lock, struct slice mate
         secret_free(&key);
         return false;
     }
-    SCOPED(text_free) char *old_key = path_in_state(store, VAULT_KEY_NAME);
-    if (store->key && store->lock.kind == LOCK_STATE && lock->kind != LOCK_STATE &&
-        !slice_is(slice_of(lock->place), old_key))
-        unlink(old_key);
+    if (store->key && store->lock.kind == LOCK_STATE && lock->kind != LOCK_STATE)
+        remove_state_key(store, material);
     secret_free(&store->key);
     store->key = key;
     return store_load(store, error) && promote_next_key(store, error);

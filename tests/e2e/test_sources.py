@@ -66,10 +66,23 @@ def test_a_command_that_the_sandbox_could_change_never_runs(postern, error_from,
     for command in ([str(inside)], ["sh", "work/get.sh"], ["sh", "-c", f"cd /; {inside}"],
                     ["./into"], ["./work/out"], ["./by-inside.sh"], ["./work/not-yet"]):
         assert "the sandbox can write" in error_from({"command": command}), command
-    assert "out of PATH" in error_from({"command": ["get.sh"]},
-                                       env={"PATH": f"{postern.work}:{SYSTEM_PATH}"})
+    assert "the sandbox can write" in error_from({"command": ["get.sh"]},
+                                                 env={"PATH": f"{postern.work}:{SYSTEM_PATH}"})
     assert not (postern.folder / "ran").exists()
     assert value_from({"command": ["./work/../get.sh"]}) == "a-fit-value"
+
+
+def test_no_variable_leads_a_command_to_what_the_sandbox_writes(postern, value_from):
+    postern.write("get.sh", 'echo "$PATH|$PYTHONPATH|${NODE_OPTIONS-none}|$OTHER"')
+
+    def seen(folder):
+        return value_from({"command": ["sh", "get.sh"]}, env={
+            "PATH": f"{folder}/bin:{SYSTEM_PATH}", "PYTHONPATH": f"/a:{folder}:/b",
+            "NODE_OPTIONS": f"--require={folder}/a.js", "OTHER": "a::/b:"}).split("|")
+
+    assert seen(postern.work) == [SYSTEM_PATH, "/a:/b", "none", "a::/b:"]
+    assert seen("/opt") == [f"/opt/bin:{SYSTEM_PATH}", "/a:/opt:/b", "--require=/opt/a.js",
+                            "a::/b:"]
 
 
 def test_a_source_that_is_down_costs_only_its_secret(postern, serve, origin):
@@ -181,12 +194,26 @@ def test_stopping_waits_for_a_refresh_under_way(postern, serve, service, origin,
     assert value_from(narrower) == issuer.issued[-1]
 
 
+def test_stopping_gives_up_on_a_silent_token_server(postern, serve, service, origin):
+    issuer, has_asked, release = OAuth(postern.secret), threading.Event(), threading.Event()
+    source = oauth_source(postern, service(issuer), issuer, True)
+    gateway = serve(bound(origin, {**source, "refresh": "1s"}))
+    issuer.before_answer = lambda: (has_asked.set(), release.wait(60))
+    assert has_asked.wait(30)
+    gateway.stop()
+    release.set()
+    assert "has not answered" in gateway.stderr
+
+
 def test_a_source_over_tls_is_verified(postern, origins, authority, value_from, error_from):
     issuer = OAuth(postern.secret)
     url = origins(issuer, host="127.0.0.1").url
     assert "certificate" in error_from(oauth_source(postern, url, issuer)) and not issuer.forms
     source = oauth_source(postern, url, issuer, ca_file=str(authority.cert))
     assert [value_from(source)] == issuer.issued
+    exposed = postern.write("work/roots.pem", authority.cert.read_text())
+    assert "write its ca_file" in error_from(oauth_source(postern, url, issuer,
+                                                          ca_file=str(exposed)))
 
 
 def answer_with_loopback(server):

@@ -77,6 +77,27 @@ def test_a_running_gateway_follows_the_store(postern, serve, origin):
     await_sent(gateway, origin, from_variable)
 
 
+def test_a_change_made_while_the_key_was_unreadable_is_not_missed(postern, serve, origin):
+    store(postern, "KEY")
+    gateway = serve(bound(origin))
+    copy = postern.folder / "copy"
+    shutil.copytree(postern.state, copy, ignore=shutil.ignore_patterns("*.sock"))
+    value = postern.secret()
+    postern("vault", "rekey", "--state", copy)
+    postern("vault", "set", "KEY", "--state", copy, input=value)
+    (copy / "vault.enc").rename(postern.state / "vault.enc")
+    wait_until(lambda: "wrong key" in gateway.stderr, "a warning")
+    (copy / "vault.key").rename(postern.state / "vault.key")
+    await_sent(gateway, origin, value)
+
+
+def test_rekey_keeps_the_key_that_it_is_given(postern):
+    store(postern, "KEY")
+    (postern.folder / "link").symlink_to(postern.state / "vault.key")
+    postern("vault", "rekey", "--key-file", postern.folder / "link")
+    assert names(postern) == ["KEY"]
+
+
 @pytest.mark.parametrize("name, spoil, words", [
     ("vault.enc", lambda path: path.write_bytes(path.read_bytes()[:-70]), "damaged"),
     ("vault.enc", lambda path: path.write_bytes(b""), "damaged"),
