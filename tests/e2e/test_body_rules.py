@@ -5,9 +5,12 @@ import os
 
 import pytest
 
+from harness import raw
 from harness.gateway import allow
 from harness.git_origin import git_backend
 from harness.needs import need
+from harness.origin import Reply
+from harness.raw import Frames
 
 JSON = {"Content-Type": "application/json"}
 
@@ -85,3 +88,26 @@ def test_mcp_lets_only_the_named_tools_be_called(serve, origin):
     assert [post(call("read_a")).status, post('{"method": "tools/list"}').status,
             gateway.request(origin.url).status] == 3 * [200]
     assert gateway.record("request", verdict="allow", tool="read_a")
+
+
+def test_bodies_that_wait_for_a_rule_are_capped_in_sum(serve, origins):
+    origin = origins(lambda _: Reply(b"{}"))
+    gateway = serve({"network": {"allow": allow(origin, graphql={"operations": ["query"]})}},
+                    limits={"buffered_bodies": "100KiB"})
+    body = json.dumps({"query": "{ a }", "padding": "a" * 60_000}).encode()
+    client = Frames(gateway, origin.authority)
+
+    def begin():
+        stream = client.open("/", [("content-type", "application/json")], False, method="POST")
+        for at in range(0, len(body), 16384):
+            client.send(raw.DATA, 0, stream, body[at:at + 16384])
+        return stream
+
+    def end(stream):
+        client.send(raw.DATA, raw.END_STREAM, stream)
+        return client.finish(stream).headers
+
+    first, second = begin(), begin()
+    assert end(second)["postern-reason"] == "overloaded"
+    assert [end(first)[":status"], end(begin())[":status"]] == ["200", "200"]
+    assert [each.body for each in origin.requests] == [body, body]

@@ -208,6 +208,21 @@ def test_streams_past_the_limit_do_not_reach_the_origin(serve, origins):
     assert "/2" not in [each.path for each in origin.requests]
 
 
+def test_a_sandboxs_streams_are_capped_across_connections(serve):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        authority = f"api.example.test:{deaf.getsockname()[1]}"
+        gateway = serve({"network": {"allow": [{"host": authority, "addresses": ["127.0.0.0/8"]}]}},
+                        limits={"connections": 2, "http2_streams": 8})
+        first, second = Frames(gateway, authority), Frames(gateway, authority)
+        waiting = [first.open() for _ in range(8)]
+        wait_until(lambda: len(gateway.postern.records("request", verdict="allow")) == 8)
+        assert second.finish(second.open()).headers["postern-reason"] == "overloaded"
+        first.send(raw.RST_STREAM, 0, waiting[0], struct.pack(">I", CANCEL))
+        gateway.record("response")
+        second.open("/fits")
+        assert gateway.record("request", path="/fits")["verdict"] == "allow"
+
+
 def test_a_stop_sends_goaway_and_lets_the_open_stream_finish(serve, origins):
     release = threading.Event()
 

@@ -71,3 +71,18 @@ Test(names, a_full_file_still_takes_new_names)
             cr_assert_fail("name %d", i);
     }
 }
+
+Test(names, an_address_fits_its_own_name_and_hardly_another)
+{
+    int fd = map_fresh_file(), strays = 0;
+    for (int i = 0; i < 10000; i++) {
+        struct address given = assign(i);
+        struct host own = numbered(i), other = numbered(i + 1);
+        if (!names_cover(&given) || !names_may_have_given(&given, slice_of(own.name)))
+            cr_assert_fail("name %d", i);
+        strays += names_may_have_given(&given, slice_of(other.name));
+    }
+    cr_assert_lt(strays, 50);
+    cr_assert_not(names_cover(&(struct address){4, {198, 20, 0, 1}}));
+    close(fd);
+}
