@@ -274,6 +274,8 @@ static void advance(struct connection *connection)
         is_well = say_goaway(http2) && is_well;
     if (stream_backlog(stream) < OUTPUT_LIMIT && nghttp2_session_send(http2->session) != 0)
         is_well = false;
+    if (nghttp2_session_get_outbound_queue_size(http2->session) == 0)
+        h2_discharge_fields(&http2->heads_size);
     stream_pause(stream, stream_input(stream).len > 0);
     if (!is_well || stream_has_ended(stream) ||
         (!nghttp2_session_want_read(http2->session) && !nghttp2_session_want_write(http2->session)))
@@ -299,6 +301,7 @@ static void release(struct connection *connection)
     nghttp2_session_del(http2->session);
     for (struct list *node; (node = list_take_first(&http2->calls));)
         h2_call_free(CONTAINER_OF(node, struct h2_call, node));
+    h2_discharge_fields(&http2->heads_size);
     free(http2);
 }
 

@@ -11,6 +11,7 @@ struct http2 {
     struct list calls;
     size_t continuations; /* of the field block being read */
     size_t held;          /* in all the calls' `up`; nothing more is read until it has gone */
+    size_t heads_size;    /* of the replies' heads that nghttp2 has yet to send */
     int64_t resets_paid_until;
     bool is_in_block, has_said_goaway, is_abusive;
 };
@@ -36,6 +37,7 @@ struct h2_call {
     struct buf down;    /* data that waits for the client's window */
     struct list behind; /* among the calls that have some, least recently read first */
     struct fields reply_trailers;
+    size_t trailers_size;
     bool has_final_head, has_reply_ended, is_cut, is_deferred;
 };
 
@@ -48,6 +50,11 @@ void h2_call_hold(struct h2_call *call, struct slice data);
 /* Adds to `down`. Past limits.stalled_data this resets calls, perhaps this one, so nghttp2 must
  * not be at work. */
 void h2_call_queue_reply(struct h2_call *call, struct slice data);
+/* Counts a head or trailers, in `charged` too, until they are sent. nghttp2 gives none back, so
+ * past limits.stalled_data it is this call that is reset, and the result is false. */
+MUST_CHECK bool h2_call_charge_fields(struct h2_call *call, const struct fields *fields,
+                                      size_t *charged);
+void h2_discharge_fields(size_t *charged);
 /* Drops the first `count` bytes of `down`. */
 void h2_call_dequeue_reply(struct h2_call *call, size_t count);
 /* Drops the first `count` bytes of `up`. */

@@ -14,6 +14,7 @@ static size_t spare_count, live_count;
 static struct pool queues;
 static struct list behind;
 static size_t behind_size; /* the memory of every `down` */
+static size_t fields_size; /* of all the heads and trailers that wait */
 
 struct h2_call *h2_call_new(struct http2 *http2, int32_t id)
 {
@@ -35,6 +36,7 @@ void h2_call_free(struct h2_call *call)
     live_count--;
     h2_call_release(call, SIZE_MAX);
     h2_call_dequeue_reply(call, SIZE_MAX);
+    h2_discharge_fields(&call->trailers_size);
     if (spare_count < SPARE_LIMIT) {
         arena_reset(&call->arena);
         list_append(&spare, &call->node);
@@ -100,6 +102,26 @@ void h2_call_dequeue_reply(struct h2_call *call, size_t count)
     list_remove(&call->behind);
     if (buf_len(&call->down))
         list_append(&behind, &call->behind);
+}
+
+bool h2_call_charge_fields(struct h2_call *call, const struct fields *fields, size_t *charged)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < fields->count; i++)
+        size += sizeof(nghttp2_nv) + fields->items[i].name.len + fields->items[i].value.len;
+    if (fields_size && fields_size + size > link_stall_limit(&edge.limits)) {
+        cut_stalled(call);
+        return false;
+    }
+    fields_size += size;
+    *charged += size;
+    return true;
+}
+
+void h2_discharge_fields(size_t *charged)
+{
+    fields_size -= *charged;
+    *charged = 0;
 }
 
 void h2_call_hold(struct h2_call *call, struct slice data)

@@ -112,13 +112,15 @@ static bool take_event(struct h2_call *call, const struct link_event *event)
 {
     switch (event->type) {
     case LINK_HEAD:
-        return submit_head(call, &event->head);
+        return !h2_call_charge_fields(call, &event->head.fields, &call->http2->heads_size) ||
+               submit_head(call, &event->head);
     case LINK_DATA:
         if (!call->has_reply_ended)
             h2_call_queue_reply(call, event->data);
         return true;
     case LINK_TRAILERS:
-        keep_trailers(call, &event->head.fields);
+        if (h2_call_charge_fields(call, &event->head.fields, &call->trailers_size))
+            keep_trailers(call, &event->head.fields);
         return true;
     case LINK_END:
         call->has_reply_ended = true;

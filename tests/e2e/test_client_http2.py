@@ -127,7 +127,8 @@ def test_unread_requests_are_bounded_in_sum(serve, origin, limit, cuts):
         calls = []
         for number in range(32):
             body = number % 2
-            stream = client.open("/", [] if body else [("a", "b" * 60_000)] * 2, False, method="PUT")
+            fields = [] if body else [("a", "b" * 60_000)] * 2
+            stream = client.open("/", fields, ends=False, method="PUT")
             calls.append(client.calls[stream])
             for _ in range(8 * body):
                 client.send(raw.DATA, 0, stream, bytes(16384))
@@ -139,6 +140,23 @@ def test_unread_requests_are_bounded_in_sum(serve, origin, limit, cuts):
         client.until(lambda: len(refused()) >= 12 * cuts)
         assert set(refused()) == ({"overloaded"} if cuts else set()) and len(refused()) < 32
         assert gateway.request(origin.url).status == 200
+
+
+def test_unread_trailers_are_bounded_and_read_heads_are_not(serve, origins):
+    large = {"A": "b" * 60_000}
+    origin = origins(lambda _: Reply([b"body"], headers=large, trailers=large))
+    gateway = serve({"network": {"allow": allow(origin)}}, limits={"stalled_data": "2MiB"})
+    reading, stalled = Frames(gateway, origin.authority), Frames(gateway, origin.authority)
+    for _ in range(40):
+        call = reading.calls[reading.open()]
+        reading.until(lambda: call.trailers or call.reset)
+        assert call.trailers == {"a": large["A"]}
+    stalled.send(raw.SETTINGS, 0, 0, struct.pack(">HI", 4, 0))  # no window for any stream
+    for _ in range(40):
+        call = stalled.calls[stalled.open()]
+        stalled.until(lambda: call.headers or call.reset)
+    stalled.until(lambda: any(each.reset == CALM for each in stalled.calls.values()))
+    assert stalled.calls[1].reset is None
 
 
 def test_a_push_is_paced_by_the_socket_and_still_bounded(serve):

@@ -134,7 +134,8 @@ print(socket.gethostbyname("api.example.test"), socket.gethostbyname("other.exam
     script = "".join(f"curl -s --noproxy '*' -o /dev/null -w '%{{http_code}} ' "
                      f"--resolve {origin.authority}:{kept} {origin.url}; "
                      for kept in (address, other) for origin in (secure, plain))
-    assert postern.run(script + "true", policy=policy).stdout.split() == ["200", "200", "000", "000"]
+    statuses = postern.run(script + "true", policy=policy).stdout.split()
+    assert statuses == ["200", "200", "000", "000"]
     assert refused_places(postern) == [other, other]
 
 
