@@ -45,6 +45,8 @@ services:
       prepare: {condition: service_completed_successfully}
     # The gateway looks names up. An engine's own resolver could carry queries out.
     dns: [127.0.0.1]
+    # Even on a closed network, the host has a link-local IPv6 address.
+    sysctls: {net.ipv6.conf.all.disable_ipv6: 1}
     tmpfs: [/tmp]
     volumes:
       - sandbox:/run/postern:ro

@@ -79,11 +79,12 @@ def _send(request: Request, reply: Reply) -> None:
 class Origin:
     """`handler` runs on the connection's thread. Returning None closes the connection."""
 
-    def __init__(self, handler: Handler, tls: Optional[ssl.SSLContext], host: str) -> None:
+    def __init__(self, handler: Handler, tls: Optional[ssl.SSLContext], host: str,
+                 address: tuple[str, int] = ("127.0.0.1", 0)) -> None:
         self.handler, self.tls, self.host = handler, tls, host
         self.requests: list[Request] = []
         self.connections: list[socket.socket] = []
-        self.listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self.listener = socket.create_server(address, backlog=1024)
         self.port: int = self.listener.getsockname()[1]
         self.authority = f"{host}:{self.port}"
         self.url = f"{'https' if tls else 'http'}://{self.authority}"
