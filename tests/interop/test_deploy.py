@@ -136,6 +136,8 @@ def test_sidecar_locks_the_pod_before_the_agent_starts(host, postern):
     await_agent(host, name)
     assert not host.reaches_host(name) and not host.reaches_host(control)
     host.assert_key_is_injected(name, key)
+    wait_until(lambda: host.podman("exec", "pod-gateway", "postern", "audit", "show",
+                                   "--event=packet"), "a record of the stopped packet")
     host.assert_key_is_injected(name, key, "--noproxy", "'*'")
 
     host.podman("kill", "pod-gateway")
