@@ -28,6 +28,13 @@ ZSH = """\
 #compdef postern
 # Completion for postern, written from its --help.
 local -a commands
+local -i dashes=${words[(i)--]}
+if ((dashes < CURRENT)); then
+    shift dashes words
+    ((CURRENT -= dashes))
+    _normal
+    return
+fi
 case "${words[2,CURRENT-1]} " in
 %s
 esac
@@ -87,7 +94,7 @@ def _zsh_case(command: Command) -> str:
 
 def zsh(interface: Interface) -> str:
     groups = [f"'{group} ')\n    commands=("
-              + "".join(f"\n        {shlex.quote(f'{word}:{text}')}" for word, text in words.items())
+              + "".join(f"\n        {shlex.quote(':'.join(pair))}" for pair in words.items())
               + "\n    )\n    _describe command commands\n    ;;"
               for group, words in _groups(interface).items()]
     return ZSH % "\n".join(groups + [_zsh_case(command) for command in interface.commands])

@@ -53,7 +53,7 @@ def test_man_page(share, page, expected):
     ("schema g", "gateway"), ("run -p ", ""), ("run -- curl --sec", ""),
 ])
 def test_bash_completion(share, typed, offered):
-    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _postern; echo ${COMPREPLY[*]}'
+    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($#-1)); _postern; echo ${COMPREPLY[*]}'
     assert shell("bash", "-c", script, share / "bash-completion/completions/postern", "postern",
                  *typed.split(" ")).strip() == offered
 

@@ -25,14 +25,16 @@ class ContainerHost(Namespace):
         self.postern, self.processes = postern, postern.processes
         private = ("mkdir -p /var/lib/cni && mount -t tmpfs tmpfs /var/lib/cni && "
                    "mount -t tmpfs tmpfs /run && exec sleep 900")
-        self.holder = self.processes.start([need("unshare"), "--net", "--mount", "sh", "-c", private])
+        self.holder = self.processes.start(
+            [need("unshare"), "--net", "--mount", "sh", "-c", private])
         wait_until(lambda: process_name(self.holder.pid) == "sleep", "the namespaces")
         self.path = f"/proc/{self.holder.pid}/ns/net"
         self.prefix = [need("nsenter"), f"--target={self.holder.pid}", "--net", "--mount"]
         self.ip("link set lo up", f"address add {ADDRESS}/32 dev lo")
         self.podman = Podman(postern.folder, self.prefix)
         with self.podman.settings.open("a") as settings:
-            settings.write('[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]\n')
+            settings.write('[containers]\n'
+                           'default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]\n')
         context = postern.authority.issue(HOST).context()
         self.origin = self.call(lambda: Origin(echo, context, HOST, (ADDRESS, 443)))
 

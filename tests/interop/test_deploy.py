@@ -92,7 +92,8 @@ class Kubelet:
                    "--security-opt=no-new-privileges", f"--group-add={self.group}"]
         options += [f"--cap-add={each}" for each in security["capabilities"].get("add", [])]
         options += [f"--volume={self.folder / each['name']}:{each['mountPath']}:"
-                    f"{'ro' if each.get('readOnly') else 'rw'}" for each in container["volumeMounts"]]
+                    f"{'ro' if each.get('readOnly') else 'rw'}"
+                    for each in container["volumeMounts"]]
         if security.get("readOnlyRootFilesystem"):
             options += ["--read-only", "--read-only-tmpfs=false"]
         if "command" in container:
@@ -169,7 +170,8 @@ def test_either_replica_serves_an_agent(host, postern):
                           "--ca-path", "/run/postern/bundle.pem")
     spec = manifest("central-agent.yaml")["Pod"]["spec"]
     pod = Kubelet(host, "pod", spec, {"agents-bundle": {"bundle.pem": ask_first("ca", "--bundle")}})
-    agent = pod.run(spec["containers"][0], "--detach", "--env-file", postern.write("env", variables))
+    agent = pod.run(spec["containers"][0], "--detach",
+                    "--env-file", postern.write("env", variables))
     host.assert_key_is_injected(agent, key)
     assert HOST in host.podman("exec", "second-gateway", "postern", "audit", "show")
     assert HOST not in host.podman("exec", "first-gateway", "postern", "audit", "show")

@@ -19,7 +19,8 @@ seccomp = ctypes.CDLL("libseccomp.so.2")
 seccomp.seccomp_init.restype = ctypes.c_void_p
 rules = ctypes.c_void_p(seccomp.seccomp_init(0x50001))  # EPERM
 for name in sys.argv[1].split():
-    seccomp.seccomp_rule_add(rules, 0x7fff0000, seccomp.seccomp_syscall_resolve_name(name.encode()), 0)
+    number = seccomp.seccomp_syscall_resolve_name(name.encode())
+    seccomp.seccomp_rule_add(rules, 0x7fff0000, number, 0)  # allow
 ctypes.CDLL(None).prctl(65, 1, 0, 0, 0)  # PR_SET_MDWE, since Linux 6.3
 assert seccomp.seccomp_load(rules) == 0
 os.execv(sys.argv[2], sys.argv[2:])
