@@ -95,7 +95,9 @@ static void review_nova(struct review *review, struct json body)
 static void review_invoke(struct review *review, struct json body)
 {
     struct slice model = routed_model(review);
-    struct json hints = has_part(model, ".") ? (struct json){0} : body;
+    struct json hints = {0};
+    if (!has_part(model, "."))
+        hints = body;
     review_content(review, body, content_keys);
     if (has_part(model, "anthropic.") || json_is_set(json_get(hints, "anthropic_version"))) {
         review_optional_model(review, json_get(body, "model"), "");
