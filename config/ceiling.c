@@ -1,5 +1,6 @@
 /* The ceiling's hold on what decide() does not judge: secrets, providers, files and processes. What
  * a policy leaves unsaid it takes from the ceiling; what it asks beyond the ceiling is an error. */
+#include "config/ceiling_paths.h"
 #include "config/validate.h"
 #include "config/values.h"
 #include "policy/cover.h"
@@ -222,6 +223,7 @@ static void narrow_filesystem(struct narrowing *n)
     check_paths(n, "read", &filesystem->read, false);
     check_paths(n, "write", &filesystem->write, true);
     check_made_files(n);
+    ceiling_keep_read_only(n->policy);
     impose_pairs(n, "files", &filesystem->files, &n->ceiling->filesystem.files);
     add_all(&n->policy->arena, &filesystem->deny, &n->ceiling->filesystem.deny);
 }
@@ -262,6 +264,21 @@ static void narrow_preflight(struct narrowing *n, struct strings *own,
     *own = imposed->count ? *imposed : *own;
 }
 
+static void check_search_path(const struct narrowing *n)
+{
+    const struct pair *path = find_pair(&n->policy->process.env_set, "PATH");
+    if (!path || find_pair(&n->ceiling->process.env_set, "PATH"))
+        return;
+    for (struct slice rest = slice_of(path->value), each; slice_next(&rest, ':', &each);) {
+        const char *folder = arena_text(&n->policy->arena, each);
+        if (!ceiling_lets_search(n->ceiling, folder))
+            report_error(n->report, n->origin,
+                         "%s on PATH would show its files, which the "
+                         "ceiling does not allow; remove it, or have PATH set in %s",
+                         folder, n->ceiling->path);
+    }
+}
+
 static void narrow_process(struct narrowing *n)
 {
     struct process *process = &n->policy->process;
@@ -276,6 +293,7 @@ static void narrow_process(struct narrowing *n)
     for (size_t i = 0; i < process->env_pass.count; i++)
         if (!strings_contain(&limit->env_pass, slice_of(process->env_pass.items[i])))
             exceed(n, "pass", process->env_pass.items[i]);
+    check_search_path(n);
     impose_pairs(n, "set", &process->env_set, &limit->env_set);
     narrow_limits(&process->limits, &limit->limits);
     narrow_preflight(n, &process->preflight, &limit->preflight);

@@ -9,6 +9,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "config/ceiling_paths.h"
 #include "config/flags.h"
 #include "config/presets.h"
 #include "config/validate.h"

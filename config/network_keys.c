@@ -112,6 +112,8 @@ static const struct key rule_keys[] = {
     {"protocol", &protocol_type, AT(protocol), .help = "http is inspected; the others are not"},
     {"methods", &methods_type, AT(methods), .help = "HTTP methods; GET includes HEAD",
      .flags = KEY_NOT_EMPTY},
+    {"methods_only", &bool_type, AT(has_only_methods),
+     .help = "refuse HEAD too, unless `methods` has it"},
     {"paths", &paths_type, AT(paths), .help = "paths; * stays within a segment, ** spans them",
      .flags = KEY_NOT_EMPTY},
     {"programs", &programs_type, AT(programs), .help = "the connecting executable or an ancestor",
@@ -157,6 +159,8 @@ static void finish_rule(struct reader *reader, const struct node *node, void *va
                      "protocol %s is not inspected, so its requests cannot be limited; "
                      "remove `protocol`, or all but host, port, programs and addresses",
                      protocols[rule->protocol]);
+    if (rule->has_only_methods && rule->methods.count == 0)
+        reader_error(reader, node, "`methods_only` has no `methods` to keep to; list them");
     if (rule->has_only_addresses && rule->addresses.count == 0)
         reader_error(reader, node, "`addresses_only` has no `addresses` to keep to; list them");
 }
@@ -169,6 +173,16 @@ static void finish_allow_rule(struct reader *reader, const struct node *node, vo
         add_port(reader, rule, 443);
 }
 
+static void finish_deny_rule(struct reader *reader, const struct node *node, void *value)
+{
+    const struct rule *rule = value;
+    finish_rule(reader, node, value);
+    if (rule->has_only_methods || rule->has_only_addresses)
+        reader_error(reader, node,
+                     "`%s` narrows an allow rule, and means nothing in a deny; remove it",
+                     rule->has_only_methods ? "methods_only" : "addresses_only");
+}
+
 #define RULE_TYPE                                                                                  \
     STRUCT_TYPE(struct rule, rule_keys),                                                           \
         .parse = parse_rule_host,                                                                  \
@@ -177,7 +191,7 @@ static void finish_allow_rule(struct reader *reader, const struct node *node, vo
 const struct type allow_rule_type = {RULE_TYPE, .schema_name = "allow_rule",
                                      .finish = finish_allow_rule};
 static const struct type deny_rule_type = {RULE_TYPE, .schema_name = "deny_rule",
-                                           .finish = finish_rule};
+                                           .finish = finish_deny_rule};
 
 static const struct type preset_type = {TEXT_TYPE, .parse = preset_parse};
 

@@ -12,8 +12,6 @@ void gateway_validate(const struct gateway *gateway, struct report *report);
 /* Narrows `policy` to what policy->ceiling allows as well, and reports what it asks beyond that. */
 void ceiling_apply(struct policy *policy, const struct node *root, const char *file,
                    struct report *report);
-/* Whether a policy beneath this ceiling may show a host path, wherever its symlinks lead now. */
-bool ceiling_shows(const struct policy *ceiling, const char *path, bool is_write);
 
 /* Where a section's key was written; failing that, the file. */
 struct origin origin_of_key(const struct node *root, const char *file, const char *section,

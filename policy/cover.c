@@ -61,7 +61,10 @@ bool rule_covers(const struct rule *wide, const struct rule *narrow)
     for (size_t i = 0; i < narrow->ports.count; i++)
         if (!rule_has_port(wide, narrow->ports.items[i]))
             return false;
-    return list_covers(&wide->methods, &narrow->methods, NULL, methods_allow) &&
+    if (wide->has_only_methods && !narrow->has_only_methods)
+        return false;
+    return list_covers(&wide->methods, &narrow->methods, NULL,
+                       wide->has_only_methods ? strings_contain : methods_allow) &&
            list_covers(&wide->paths, &narrow->paths, "/**", paths_cover) &&
            list_covers(&wide->programs, &narrow->programs, NULL, strings_contain);
 }

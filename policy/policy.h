@@ -42,6 +42,7 @@ struct rule {
     struct ports ports; /* empty only in a deny: every port */
     enum protocol protocol;
     struct strings methods, paths, programs;
+    bool has_only_methods; /* GET does not include HEAD */
     struct cidrs addresses;
     bool has_only_addresses; /* public addresses too must be among `addresses` */
     struct allow_list git_push, graphql_operations, mcp_tools;

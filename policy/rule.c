@@ -60,7 +60,8 @@ static struct fit head_fit(const struct rule *rule, const struct facts *facts)
     bool is_request = facts->question == ASK_REQUEST;
     if (is_request && !paths_allow(&rule->paths, facts->path))
         return (struct fit){.finding = FOUND_PATH};
-    if (is_request && !methods_allow(&rule->methods, facts->method))
+    if (is_request && !(rule->has_only_methods ? strings_contain(&rule->methods, facts->method)
+                                               : methods_allow(&rule->methods, facts->method)))
         return (struct fit){.finding = FOUND_METHOD};
     bool is_tunnel = facts->question == ASK_CONNECTION && rule->protocol != PROTOCOL_HTTP;
     if (rule->programs.count && (is_request || is_tunnel)) {

@@ -40,10 +40,21 @@ static void add_to(const struct endpoint_in *in, struct node *rule, const char *
     node_append_text(arena, node_section(arena, rule, key, NODE_LIST), text);
 }
 
+static bool lists_method(const struct node *rule, const char *method)
+{
+    const struct node *methods = node_get(rule, "methods");
+    for (size_t i = 0; i < node_item_count(methods); i++)
+        if (slice_is_nocase(slice_of(node_item(methods, i)->text), method))
+            return true;
+    return false;
+}
+
 static void end_rule(const struct endpoint_in *in, struct node *rule, bool is_deny)
 {
     struct arena *arena = &in->importer->arena;
     const struct node *addresses = node_get(in->node, "allowed_ips");
+    if (!is_deny && lists_method(rule, "GET") && !lists_method(rule, "HEAD"))
+        import_put_text(in->importer, rule, "methods_only", "true");
     if (in->programs)
         node_put(arena, rule, "programs", in->programs);
     if (!is_deny && node_item_count(addresses)) {
@@ -66,6 +77,8 @@ static const char *narrow_pattern(struct arena *arena, const char *path)
     if (!path || is_any_path(path))
         return NULL;
     SCOPED(buf_free) struct buf pattern = {0};
+    if (slice_starts(slice_of(path), "*/"))
+        path++;
     buf_add_text(&pattern, path[0] == '*' ? "/*" : "");
     for (const char *c = path; *c; c++) {
         if (strncmp(c, "/**", 3) == 0 && (c[3] == '/' || c[3] == '\0'))
@@ -96,6 +109,12 @@ static bool path_covers(const char *wide, const char *narrow)
     return paths_cover(&(struct strings){&wide, 1}, slice_of(narrow));
 }
 
+/* There, one star at the start cannot take a path's first slash, so it matches nothing. */
+static bool matches_nothing(const char *path)
+{
+    return path && path[0] == '*' && path[1] != '*' && path[1] != '/';
+}
+
 /* What both the endpoint's path and this one match. False where that cannot be written. */
 static bool limit_path(const struct endpoint_in *in, struct node *rule, const char *path)
 {
@@ -103,7 +122,8 @@ static bool limit_path(const struct endpoint_in *in, struct node *rule, const ch
     const char *inner = narrow_pattern(arena, path);
     const char *outer = narrow_pattern(arena, in->path);
     const char *both = !outer || (inner && path_covers(outer, inner)) ? inner : outer;
-    if ((both && strpbrk(both, OTHER_WILDCARDS)) ||
+    if (matches_nothing(path) || matches_nothing(in->path) ||
+        (both && strpbrk(both, OTHER_WILDCARDS)) ||
         (inner && both == outer && !path_covers(inner, outer))) {
         import_remark(in->importer, in->node,
                       "the `path` %s has no equivalent, so its rule is left out",
@@ -327,6 +347,8 @@ void import_endpoint(struct importer *importer, const struct node *endpoint,
         import_refuse(importer, endpoint, "this endpoint lacks its `host` or `port`; give both");
         return;
     }
+    if (import_skips_host(importer, node_get(endpoint, "host")))
+        return;
     struct endpoint_in in = {importer, endpoint, programs, import_text(importer, endpoint, "path")};
     const char *protocol = import_text(importer, endpoint, "protocol");
     bool is_tcp = slice_is_nocase(slice_of(protocol), "tcp");

@@ -5,8 +5,6 @@
 #include "config/validate.h"
 #include "config/values.h"
 
-#define WORKSPACE "/workspace" /* where the project was mounted */
-
 static struct origin origin_at(const struct importer *importer, const struct node *at)
 {
     return (struct origin){importer->file, at ? at->line : 0, at ? at->column : 0};
@@ -147,6 +145,43 @@ void import_paths(struct importer *importer, const struct node *map, const char 
                       "of `%s`, these are left out, since `run` brings its own working and "
                       "system folders: %s",
                       field, buf_text(&left_out));
+}
+
+bool import_has_path(const struct node *map, const char *field, const char *path)
+{
+    const struct node *paths = node_get(map, field);
+    for (size_t i = 0; i < node_item_count(paths); i++) {
+        struct slice each = slice_of(node_item(paths, i)->text);
+        if (slice_is(slice_head(each, each.len - slice_ends(each, "/")), path))
+            return true;
+    }
+    return false;
+}
+
+void import_read_only_project(struct importer *importer, const struct node *at, const char *field)
+{
+    node_append_text(&importer->arena, import_section(importer, "filesystem", "read", NODE_LIST),
+                     ".");
+    import_remark(importer, at,
+                  "`%s` does not make the working directory writable, so it is under "
+                  "filesystem.read; remove `.` there to let it be written",
+                  field);
+}
+
+bool import_skips_host(struct importer *importer, const struct node *host)
+{
+    SCOPED(report_free) struct report quiet = {0};
+    struct reader reader = {.arena = &importer->arena, .report = &quiet, .file = importer->file};
+    struct destination destination;
+    if (!host || !destination_read(&reader, host, &destination) ||
+        !(host_is_loopback(destination.host) || strcmp(destination.host, "0.0.0.0") == 0 ||
+          strcmp(destination.host, "::") == 0 || strcmp(destination.host, GATEWAY_HOST) == 0))
+        return false;
+    import_remark(importer, host,
+                  "the host %s is left out: a sandbox's own loopback needs no rule, "
+                  "and here one would open the gateway machine's",
+                  destination.host);
+    return true;
 }
 
 bool is_web_port(const char *port)

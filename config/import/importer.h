@@ -3,6 +3,8 @@
 
 #include "config/emit.h"
 
+#define WORKSPACE "/workspace" /* where the project was mounted */
+
 struct importer {
     struct arena arena;
     struct report *report;
@@ -40,5 +42,11 @@ struct node *import_section(struct importer *importer, const char *section, cons
 /* Carries a list of paths to filesystem.KEY, but for those of the system. */
 void import_paths(struct importer *importer, const struct node *map, const char *field,
                   const char *key);
+bool import_has_path(const struct node *map, const char *field, const char *path);
+/* Makes the working directory read-only, for want of `field`. A `write` of it still wins. */
+void import_read_only_project(struct importer *importer, const struct node *at, const char *field);
+/* True, with a remark, for a host that was the sandbox's own loopback and here would be the host's.
+ */
+bool import_skips_host(struct importer *importer, const struct node *host);
 /* Whether traffic that the source let through unread can be taken for HTTP. */
 bool is_web_port(const char *port);

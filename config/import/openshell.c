@@ -3,8 +3,8 @@
 #include "policy/cover.h"
 #include "policy/glob.h"
 
-/* Endpoints and rules are compared in pairs. */
-#define RULE_LIMIT 5000
+/* Endpoints are compared in pairs. */
+#define ENDPOINT_LIMIT 5000
 
 /* Sets `programs` to a list, or to NULL for any program. False where none may connect. */
 static bool read_binaries(struct importer *importer, const struct node *entry,
@@ -14,9 +14,10 @@ static bool read_binaries(struct importer *importer, const struct node *entry,
     struct node *list = import_node(importer, entry, NODE_LIST);
     bool takes_any = !binaries;
     if (!binaries)
-        import_remark(importer, entry,
-                      "an entry with no `binaries` is taken to be for any program; "
-                      "add `programs` to its rules to narrow them");
+        import_remark(
+            importer, entry,
+            "an entry with no `binaries` is for any program, as OpenShell's tools read it, "
+            "though its proxy may let none through; add `programs` to narrow its rules");
     for (size_t i = 0; i < node_item_count(binaries); i++) {
         const struct node *binary = node_item(binaries, i);
         if (binary->kind != NODE_SCALAR)
@@ -27,6 +28,8 @@ static bool read_binaries(struct importer *importer, const struct node *entry,
             takes_any = true;
         else if (path && path[0] == '/')
             node_append_text(&importer->arena, list, path);
+        else if (slice_starts(slice_of(path), "**/"))
+            node_append_text(&importer->arena, list, arena_format(&importer->arena, "/%s", path));
         else
             import_remark(importer, binary,
                           "one of `binaries` has no absolute `path`, and is left out");
@@ -84,49 +87,6 @@ static void check_overlaps(struct importer *importer, const struct node *endpoin
     }
 }
 
-static bool lists_method(const struct node *rule, const char *method)
-{
-    const struct node *methods = node_get(rule, "methods");
-    for (size_t i = 0; i < node_item_count(methods); i++)
-        if (slice_is_nocase(slice_of(node_item(methods, i)->text), method))
-            return true;
-    return !methods;
-}
-
-static bool has_rule_for_head(const struct node *rules, const struct node *rule)
-{
-    for (size_t i = 0; i < node_item_count(rules); i++)
-        if (lists_method(node_item(rules, i), "HEAD") &&
-            share_a_destination(node_item(rules, i), rule))
-            return true;
-    return false;
-}
-
-/* GET includes HEAD here, but not there. A deny takes it back, unless another rule wants it. */
-static void withhold_head(struct importer *importer, const struct node *rules)
-{
-    struct arena *arena = &importer->arena;
-    struct node *denies = node_new(arena, NODE_LIST);
-    for (size_t i = 0; i < node_item_count(rules); i++) {
-        const struct node *rule = node_item(rules, i);
-        if (!lists_method(rule, "GET") || lists_method(rule, "HEAD") ||
-            has_rule_for_head(denies, rule))
-            continue;
-        if (has_rule_for_head(rules, rule)) {
-            import_remark(importer, rule, "`method: GET` includes HEAD here, at %s",
-                          node_get_text(rule, "host"));
-            continue;
-        }
-        struct node *deny = import_node(importer, rule, NODE_MAP);
-        const char *key = node_get(rule, "ports") ? "ports" : "port";
-        node_put(arena, deny, "host", node_get(rule, "host"));
-        node_put(arena, deny, key, node_get(rule, key));
-        node_append_text(arena, node_section(arena, deny, "methods", NODE_LIST), "HEAD");
-        node_append(arena, denies, deny);
-        node_append(arena, import_section(importer, "network", "deny", NODE_LIST), deny);
-    }
-}
-
 static void add_network(struct importer *importer, const struct node *entries)
 {
     struct node *all = node_new(&importer->arena, NODE_LIST);
@@ -145,14 +105,12 @@ static void add_network(struct importer *importer, const struct node *entries)
             node_append(&importer->arena, all, node_item(endpoints, j));
         }
     }
-    const struct node *rules = node_get(node_get(importer->policy, "network"), "allow");
-    if (all->count > RULE_LIMIT || node_item_count(rules) > RULE_LIMIT) {
-        import_refuse(importer, entries, "this makes more than %d rules; import it in parts",
-                      RULE_LIMIT);
+    if (all->count > ENDPOINT_LIMIT) {
+        import_refuse(importer, entries, "this has more than %d endpoints; import it in parts",
+                      ENDPOINT_LIMIT);
         return;
     }
     check_overlaps(importer, all);
-    withhold_head(importer, rules);
 }
 
 static void add_filesystem(struct importer *importer, const struct node *filesystem)
@@ -162,10 +120,10 @@ static void add_filesystem(struct importer *importer, const struct node *filesys
         return;
     import_paths(importer, filesystem, "read_only", "read");
     import_paths(importer, filesystem, "read_write", "write");
-    if (!import_flag(importer, filesystem, "include_workdir", false))
-        import_remark(importer, filesystem,
-                      "`include_workdir: false` has no equivalent: the working "
-                      "directory is writable, so start `run` from an empty one");
+    if (!import_flag(importer, filesystem, "include_workdir", false) &&
+        !import_has_path(filesystem, "read_write", "/sandbox") &&
+        !import_has_path(filesystem, "read_write", WORKSPACE))
+        import_read_only_project(importer, filesystem, "include_workdir");
 }
 
 static void add_process(struct importer *importer, const struct node *process)

@@ -3,9 +3,12 @@
 #include "policy/known.h"
 
 #define NETWORK_FIELDS "allowed_hosts dns_allowed loopback_allowed"
+#define CONTAINER_FIELDS "mount_mode memory_limit cpu_limit pids_limit timeout_seconds"
 
 static void add_host(struct importer *importer, const struct node *entry)
 {
+    if (import_skips_host(importer, entry))
+        return;
     struct node *rules = import_section(importer, "network", "allow", NODE_LIST);
     const char *colon = strrchr(entry->text, ':');
     if (!colon || is_web_port(colon + 1) || colon[1] == '/') {
@@ -129,31 +132,64 @@ static void add_inference(struct importer *importer, const struct node *inferenc
     }
 }
 
+/* The settings of the container, which stand beside either form. */
+static void add_container(struct importer *importer, const struct node *root)
+{
+    static const struct {
+        const char *field, *key, *unit;
+    } limits[] = {{"memory_limit", "memory", ""},
+                  {"cpu_limit", "cpus", ""},
+                  {"pids_limit", "processes", ""},
+                  {"timeout_seconds", "time", "s"}};
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        struct slice value = slice_of(import_text(importer, root, limits[i].field));
+        if (!value.len)
+            continue;
+        if (limits[i].unit[0])
+            value = slice_head(value, slice_find_byte(value, '.'));
+        struct node *limit = import_node(importer, node_get(root, limits[i].field), NODE_SCALAR);
+        limit->text = arena_format(&importer->arena, "%.*s%s", SLICE_ARGS(value), limits[i].unit);
+        node_put(&importer->arena, import_section(importer, "process", "limits", NODE_MAP),
+                 limits[i].key, limit);
+    }
+    const char *mode = import_text(importer, root, "mount_mode");
+    if (mode && !slice_is_nocase(slice_of(mode), "rw"))
+        import_read_only_project(importer, node_get(root, "mount_mode"), "mount_mode");
+}
+
+static void add_filesystem(struct importer *importer, const struct node *filesystem)
+{
+    if (!import_fields(importer, filesystem, "`filesystem`", "read_paths write_paths deny_paths",
+                       NULL))
+        return;
+    import_paths(importer, filesystem, "read_paths", "read");
+    import_paths(importer, filesystem, "write_paths", "write");
+    import_paths(importer, filesystem, "deny_paths", "deny");
+    if (!import_has_path(filesystem, "write_paths", WORKSPACE))
+        import_read_only_project(importer, filesystem, "write_paths");
+}
+
 void import_synthorg(struct importer *importer, const struct node *root)
 {
+    add_container(importer, root);
     /* In a sandbox's settings, the newer form lies under `policy`, and overrides the older. */
     const struct node *nested = node_get(root, "policy");
-    if (nested && nested->kind == NODE_MAP) {
-        import_fields(importer, root, "the file", "policy", NULL);
+    bool is_nested = nested && nested->kind == NODE_MAP;
+    if (is_nested) {
+        import_fields(importer, root, "the file", "policy " CONTAINER_FIELDS, NULL);
         root = nested;
     }
-    const struct node *network = node_get(root, "network"),
-                      *filesystem = node_get(root, "filesystem");
+    const struct node *network = node_get(root, "network");
     bool is_flat = !network || network->kind != NODE_MAP;
     import_fields(importer, root, "the file",
-                  is_flat ? "filesystem network process inference " NETWORK_FIELDS
-                          : "filesystem network process inference",
+                  arena_format(&importer->arena, "filesystem network process inference %s %s",
+                               is_flat ? NETWORK_FIELDS : "", is_nested ? "" : CONTAINER_FIELDS),
                   NULL);
     if (!is_flat)
         import_fields(importer, network, "`network`", "mode " NETWORK_FIELDS, NULL);
     bool is_connected =
         is_flat ? add_network(importer, root, "network") : add_network(importer, network, "mode");
     add_inference(importer, node_get(root, "inference"), is_connected);
-    if (import_fields(importer, filesystem, "`filesystem`", "read_paths write_paths deny_paths",
-                      NULL)) {
-        import_paths(importer, filesystem, "read_paths", "read");
-        import_paths(importer, filesystem, "write_paths", "write");
-        import_paths(importer, filesystem, "deny_paths", "deny");
-    }
+    add_filesystem(importer, node_get(root, "filesystem"));
     add_process(importer, node_get(root, "process"));
 }

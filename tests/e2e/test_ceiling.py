@@ -1,4 +1,5 @@
 """Beneath a ceiling, a policy runs no host command, reads no host file and widens nothing."""
+import socket
 import subprocess
 
 import pytest
@@ -19,7 +20,7 @@ inference:
   providers:
     openai: {secret: MODEL_KEY, models: ["small*"]}
     local: {api: openai, url: "http://127.0.0.1:1", models: ["*"]}
-filesystem: {read: [~/shared], write: [~/cache], deny: [~/shared/keys]}
+filesystem: {read: [~/shared, ~/cache/signed], write: [~/cache], deny: [~/shared/keys]}
 process: {allow: [sh, cat], env: {pass: [CI], set: {A: b}}, runtime: runsc}
 """
 WITHIN = """\
@@ -28,7 +29,8 @@ secrets:
   MODEL_KEY: {}
 inference: {providers: {mine: {api: openai, url: "https://api.openai.com/v1", secret: MODEL_KEY}}}
 filesystem: {read: [~/shared/docs, src], write: [~/cache/x, build], files: {~/.netrc: x}}
-process: {allow: [sh], env: {pass: [CI], set: {C: d}}, preflight: [sh, -c, ":"], user: nobody}
+process: {allow: [sh], env: {pass: [CI], set: {PATH: "bin:/usr/bin:/bin"}}, preflight: [sh],
+          user: nobody}
 """
 BEYOND = [
     "secrets: {K: {from: {command: [touch, ran]}}}", "secrets: {K: {from: 'file:/etc/hostname'}}",
@@ -48,7 +50,9 @@ BEYOND = [
     "filesystem: {write: .git/hooks}", "filesystem: {files: {/usr/bin/cat: x}}",
     "process: {env: {pass: SSH_AUTH_SOCK}}", "process: {env: {set: {A: c}}}",
     "process: {allow: curl}", "process: {user: root}", "process: {image: other}",
-    "process: {runtime: runc}",
+    "process: {runtime: runc}", "process: {env: {set: {PATH: '/usr/bin:/opt/private'}}}",
+    "process: {env: {set: {PATH: link}}}", "filesystem: {write: ~/cache/app/.git/hooks}",
+    "filesystem: {write: ~/cache/signed/x}", "filesystem: {write: agent.sock}",
 ]
 
 
@@ -56,6 +60,8 @@ BEYOND = [
 def ceiling(postern):
     (postern.work / "link").symlink_to(postern.home)
     (postern.work / "dangling").symlink_to(postern.home / "absent")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(postern.work / "agent.sock"))
     return postern.write("ceiling.yaml", CEILING)
 
 
@@ -120,6 +126,28 @@ def test_its_denies_and_limits_apply_to_a_policy_that_asks_for_more(postern):
     policy, script = {"process": {"limits": {"file_size": "2MiB"}}}, "cat private; ulimit -f"
     assert postern.run(script, policy=policy).stdout == "hidden words4096\n"
     assert postern.run(script, "--ceiling", ceiling, policy=policy).stdout == "2048\n"
+
+
+def test_what_it_keeps_read_only_stays_so_within_what_may_be_written(postern):
+    data = postern.folder / "data"
+    for folder in [data / "signed", postern.work / "ci"]:
+        folder.mkdir(parents=True)
+    ceiling = postern.write("ceiling.yaml", {
+        "filesystem": {"write": str(data), "read": [f"{data}/signed", "ci"]}})
+    script = f"for f in {data}/a {data}/signed/a b ci/b; do touch $f; echo $?; done"
+    assert postern.run(script, "--write", data).stdout.split() == ["0"] * 4
+    held = postern.run(script, "--write", data, "--ceiling", ceiling)
+    assert held.stdout.split() == ["0", "1", "0", "1"]
+
+
+def test_a_search_path_shows_nothing_more(postern):
+    private = postern.write("private/notes", "hidden words")
+    private.chmod(0o644)
+    policy = {"process": {"env": {"set": {"PATH": f"/usr/bin:/bin:{private.parent}"}}}}
+    assert postern.run(f"cat {private}", policy=policy).stdout == "hidden words"
+    ceiling = postern.write("ceiling.yaml", {"version": 1})
+    refused = postern.run(f"cat {private}", "--ceiling", ceiling, policy=policy, expect=125)
+    assert "PATH" in refused.stderr
 
 
 def test_the_systems_ceiling_holds_above_one_that_is_named(postern):

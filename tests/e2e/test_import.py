@@ -89,6 +89,40 @@ def test_what_has_no_equivalent_narrows_and_is_named(postern):
         assert name in remarks
 
 
+def test_what_reads_wider_here_is_narrowed(postern):
+    source = openshell(postern, """
+      {host: a.test, port: 443, protocol: rest, rules: [
+         allow: {method: GET, path: /get}, allow: {method: HEAD, path: /head},
+         allow: {method: PUT, path: "*"}, allow: {method: POST, path: "*/x"}]},
+      {host: 127.0.0.1, port: 8080}""", "[{path: '**/curl'}]")
+    allowed = ["GET a.test/get", "HEAD a.test/head", "POST a.test/x"]
+    denied = ["HEAD a.test/get", "PUT a.test/x", "POST a.test/a/x", "GET http://127.0.0.1:8080"]
+    _, remarks = imported(postern, source, [request + CURL for request in allowed],
+                          [request + CURL for request in denied] + ["GET a.test/get" + GIT])
+    assert "`path` *" in remarks and "127.0.0.1" in remarks
+
+
+@pytest.mark.parametrize("source, writable", [
+    ("filesystem_policy: {include_workdir: false}", []),
+    ("filesystem_policy: {include_workdir: true}", ["a", "out/a"]),
+    ("filesystem: {write_paths: [/workspace/out]}", ["out/a"]),
+    ("filesystem: {read_paths: [/workspace], write_paths: [/workspace]}", ["a", "out/a"]),
+    ("{network: none, mount_mode: ro}", []),
+])
+def test_the_working_directory_is_writable_only_where_it_was(postern, source, writable):
+    (postern.work / "out").mkdir()
+    policy, _ = imported(postern, postern.write("source.yaml", source))
+    script = "for f in a out/a; do touch $f && echo $f; done; true"
+    assert postern.run(script, policy=policy).stdout.split() == writable
+
+
+def test_synthorgs_limits_are_kept(postern):
+    policy, _ = imported(postern, postern.write("s.yaml", """\
+{network: bridge, allowed_hosts: ["127.0.0.1:8080"], memory_limit: 512m, timeout_seconds: 120.0}
+"""), [], ["GET http://127.0.0.1:8080"])
+    assert policy["process"] == {"limits": {"memory": "512m", "time": "120s"}}
+
+
 def test_no_binaries_allow_nothing(postern):
     imported(postern, openshell(postern, "{host: a.test, port: 443}", "[]"), [], ["GET a.test"])
 
@@ -112,7 +146,8 @@ network: {mode: bridge, allowed_hosts: ["a.test:443", "db.test:5432"], dns_allow
 process: {max_processes: 64, allowed_executables: [], deny_executables: [az]}
 inference: {route_through_proxy: true, allowed_providers: [openai, in-house]}
 """), ["GET a.test", "CONNECT db.test:5432"], ["GET http://a.test", "GET api.anthropic.com"])
-    assert policy["filesystem"] == {"read": ["/opt/data"], "write": ["./out"], "deny": ["/srv"]}
+    assert policy["filesystem"] == {"read": ["/opt/data", "."], "write": ["./out"],
+                                    "deny": ["/srv"]}
     assert policy["process"] == {"deny": ["az"], "limits": {"processes": 64}}
     assert list(policy["inference"]["providers"]) == ["openai"]
     assert all(name in remarks for name in ["/proc", "dns_allowed", "in-house"])

@@ -69,7 +69,7 @@ def test_apt_is_asked_for_its_sources(postern):
 
 def fake_npm(postern, folder):
     """One that leaves a mark, and is first on PATH."""
-    save(folder / "npm", f'#!/bin/sh\n: > {folder}/ran\necho \'{{"registry": "https://r.test/"}}\'',
+    save(folder / "npm", f'#!/bin/sh\necho >>{folder}/ran\necho \'{{"registry": "https://r.test/"}}\'',
          0o755)
     postern.env["PATH"] = f"{folder}:."
     return folder / "ran"
@@ -90,3 +90,9 @@ def test_a_tool_is_run_only_for_its_preset_and_never_for_a_policy_under_a_ceilin
     postern.write("ceiling.yaml", {"network": {"presets": "npm"}})
     assert allows(postern, preset(postern, "npm"), "GET r.test/a", "--ceiling", ceiling)
     assert mark.exists()
+
+
+def test_a_tool_is_asked_once_however_many_policies_name_it(postern):
+    mark = fake_npm(postern, postern.folder / "tools")
+    postern("check", *[preset(postern, "npm")] * 3)
+    assert mark.read_text() == "\n"
