@@ -27,7 +27,7 @@ complete -o default -F _postern postern
 ZSH = """\
 #compdef postern
 # Completion for postern, written from its --help.
-local -a commands
+local -a offered
 local -i dashes=${words[(i)--]}
 if ((dashes < CURRENT)); then
     shift dashes words
@@ -93,8 +93,8 @@ def _zsh_case(command: Command) -> str:
 
 
 def zsh(interface: Interface) -> str:
-    groups = [f"'{group} ')\n    commands=("
+    groups = [f"'{group} ')\n    offered=("
               + "".join(f"\n        {shlex.quote(':'.join(pair))}" for pair in words.items())
-              + "\n    )\n    _describe command commands\n    ;;"
+              + "\n    )\n    _describe command offered\n    ;;"
               for group, words in _groups(interface).items()]
     return ZSH % "\n".join(groups + [_zsh_case(command) for command in interface.commands])
