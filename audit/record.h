@@ -82,6 +82,7 @@ enum record_key {
     KEY_TOOLS,
     KEY_CHANGED,
     KEY_ARGV,
+    KEY_OTHER_ADDRESSES, /* those beyond `address` that the name has, and that are not public */
     /* Pairs. */
     KEY_LABELS,
     KEY_LAST,

@@ -57,6 +57,7 @@ const struct field_spec field_specs[KEY_LAST] = {
     [KEY_TOOLS] = {NAME("tools"), FIELD_LIST, SENDER_EGRESS},
     [KEY_CHANGED] = {NAME("changed"), FIELD_LIST, SENDER_EGRESS},
     [KEY_ARGV] = {NAME("argv"), FIELD_LIST, SENDER_SUPERVISOR},
+    [KEY_OTHER_ADDRESSES] = {NAME("other_addresses"), FIELD_LIST, SENDER_EGRESS},
     [KEY_LABELS] = {NAME("labels"), FIELD_PAIRS, SENDER_SUPERVISOR},
 };
 

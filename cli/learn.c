@@ -58,23 +58,25 @@ static struct node *list_in(struct learner *learner, const char *section, const 
                         NODE_LIST);
 }
 
-/* The log has one of a name's addresses, so the narrowest range given for it stands for the rest.
- */
-static const struct cidr *range_for(const struct learner *learner, const struct address *address)
+/* Those of a request's addresses that only --allow-address let through. */
+static struct strings flagged_addresses(const struct learner *learner, const struct entry *entry,
+                                        struct facts facts, struct arena *arena)
 {
-    const struct cidr *best = NULL;
-    for (size_t i = 0; address && i < learner->flag_ranges.count; i++) {
-        struct cidr *range = &learner->flag_ranges.items[i];
-        if (address_classify(address) != ADDRESS_PUBLIC &&
-            ranges_cover(&(struct cidrs){range, 1}, address) &&
-            (!best || range->prefix > best->prefix))
-            best = range;
-    }
-    return best;
+    const struct strings *logged = addresses_from_entry(entry, arena);
+    struct strings flagged = {0};
+    struct address address;
+    facts.address = &address;
+    for (size_t i = 0; logged && i < logged->count; i++)
+        if (address_parse(slice_of(logged->items[i]), &address) &&
+            address_classify(&address) != ADDRESS_PUBLIC &&
+            ranges_cover(&learner->flag_ranges, &address) &&
+            decide(learner->written, &facts).reason != REASON_NONE)
+            strings_add(arena, &flagged, logged->items[i]);
+    return flagged;
 }
 
-/* What a flag let through becomes a rule. What the policy's own rules did needs at most its range:
- * a further rule for that host could undo their limits. */
+/* What a flag let through becomes a rule. What the policy's own rules did needs at most its
+ * addresses: a further rule for that host could undo their limits. */
 static void study(struct learner *learner, const struct entry *entry)
 {
     SCOPED(arena_free) struct arena arena = {0};
@@ -84,12 +86,12 @@ static void study(struct learner *learner, const struct entry *entry)
         return;
     }
     struct facts facts = facts_from_entry(entry, &arena);
-    const struct cidr *range = range_for(learner, facts.address);
+    struct strings addresses = flagged_addresses(learner, entry, facts, &arena);
     if (slice_starts(entry_text(entry, KEY_RULE, &scratch), "--") && facts.question == ASK_REQUEST)
-        lessons_add(&learner->lessons, &facts, range);
-    else if (range && decide(learner->written, &facts).finding == FOUND_ADDRESS)
-        node_append_text(&learner->lessons.arena, list_in(learner, "network", "addresses"),
-                         cidr_format(range).text);
+        lessons_add(&learner->lessons, &facts, &addresses);
+    else if (addresses.count)
+        lessons_add_addresses(&learner->lessons, list_in(learner, "network", "addresses"),
+                              &addresses);
 }
 
 static bool study_chain(struct learner *learner, const char *state, const char *chain,
@@ -196,6 +198,7 @@ bool learn_write(const char *path, const char *state, const char *chain,
         say("what was refused even while learning stays refused; `postern audit show --denied` "
             "lists it");
     if (learner.lessons.is_incomplete)
-        say("the job used more hosts or methods than can be learned, so some have no rule");
+        say("the job used more hosts, methods or addresses than can be learned, so some have no "
+            "rule");
     return true;
 }

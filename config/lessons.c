@@ -6,6 +6,7 @@
 
 #define SITE_LIMIT 10000
 #define METHOD_LIMIT 16
+#define ADDRESS_LIMIT 256 /* in one list */
 #define PATH_LIMIT 200000 /* in all; beyond it, a method with a new path gets every path */
 
 struct use {
@@ -51,7 +52,19 @@ static struct use *use_for(struct lessons *lessons, struct site *site, struct sl
     return &site->uses[site->use_count++];
 }
 
-void lessons_add(struct lessons *lessons, const struct facts *facts, const struct cidr *range)
+void lessons_add_addresses(struct lessons *lessons, struct node *list,
+                           const struct strings *addresses)
+{
+    for (size_t i = 0; i < addresses->count; i++) {
+        if (list->count < ADDRESS_LIMIT)
+            node_append_text(&lessons->arena, list, addresses->items[i]);
+        else
+            lessons->is_incomplete = true;
+    }
+}
+
+void lessons_add(struct lessons *lessons, const struct facts *facts,
+                 const struct strings *addresses)
 {
     SCOPED(buf_free) struct buf key = {0};
     SCOPED(arena_free) struct arena scratch = {0};
@@ -63,8 +76,7 @@ void lessons_add(struct lessons *lessons, const struct facts *facts, const struc
         lessons->is_incomplete = true;
         return;
     }
-    if (range)
-        node_append_text(&lessons->arena, site->addresses, cidr_format(range).text);
+    lessons_add_addresses(lessons, site->addresses, addresses);
     const char *pattern = prefix_for_path(&scratch, facts->path);
     buf_printf(&key, " %s %s", use->method, pattern);
     if (table_get(&lessons->seen, buf_slice(&key)))

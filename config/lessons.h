@@ -11,11 +11,15 @@ struct lessons {
     struct table by_authority, seen;
     struct site *first, *last;
     size_t request_count;
-    bool is_incomplete; /* there were too many hosts or methods */
+    bool is_incomplete; /* there were too many hosts, methods or addresses */
 };
 
-/* `range` is the range that let its address through, or NULL for a public one. */
-void lessons_add(struct lessons *lessons, const struct facts *facts, const struct cidr *range);
+/* `addresses` are those of the host that its rule must name. */
+void lessons_add(struct lessons *lessons, const struct facts *facts,
+                 const struct strings *addresses);
+/* Appends those that a list from config/emit.h lacks. */
+void lessons_add_addresses(struct lessons *lessons, struct node *list,
+                           const struct strings *addresses);
 /* Appends the rules to a list from config/emit.h. They live in the lessons' arena. */
 void lessons_add_rules(struct lessons *lessons, struct node *list);
 void lessons_free(struct lessons *lessons);

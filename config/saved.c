@@ -119,6 +119,18 @@ static struct slice line_at(struct slice text, uint32_t number)
     return number ? SLICE("") : line;
 }
 
+/* The last line before this one that is neither blank nor a comment. */
+static struct slice line_before(struct slice text, uint32_t number)
+{
+    struct slice last = SLICE(""), line;
+    for (; number > 1 && slice_next(&text, '\n', &line); number--) {
+        struct slice words = slice_trim(line);
+        if (words.len && !strchr("#\r", words.ptr[0]))
+            last = line;
+    }
+    return last;
+}
+
 static bool has_bare_star(struct slice line)
 {
     for (size_t i = 0; i < line.len; i++) {
@@ -155,7 +167,7 @@ void saved_text_diagnose(struct slice text, struct origin origin, const char *pr
                          struct report *report)
 {
     const char *cause =
-        likely_cause(line_at(text, origin.line), line_at(text, origin.line - 1), problem);
+        likely_cause(line_at(text, origin.line), line_before(text, origin.line), problem);
     if (cause)
         report_error(report, origin, "%s", cause);
     else

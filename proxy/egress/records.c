@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 
+#include "policy/guard.h"
 #include "proxy/egress/inference.h"
 
 struct slice records_rule_text(const struct origin *rule)
@@ -91,6 +92,17 @@ static struct slice address_text(const struct address *address)
     return slice_of(text.text);
 }
 
+/* Each needs the policy's leave, so `run --learn` must know them all. */
+static void add_other_addresses(struct buf *record, const struct answer *answer)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct strings others = {0};
+    for (size_t i = 1; i < answer->count; i++)
+        if (address_classify(&answer->addresses[i]) != ADDRESS_PUBLIC)
+            strings_add(&arena, &others, arena_text(&arena, address_text(&answer->addresses[i])));
+    add_list_if_any(record, KEY_OTHER_ADDRESSES, &others);
+}
+
 void records_begin_allowed(const struct exchange *exchange, const struct origin *rule)
 {
     const struct attempt *attempt = &exchange->attempt;
@@ -98,6 +110,7 @@ void records_begin_allowed(const struct exchange *exchange, const struct origin 
     add_text_if_any(record, KEY_RULE, records_rule_text(rule));
     if (attempt->addresses.count)
         record_text(record, KEY_ADDRESS, address_text(&attempt->addresses.addresses[0]));
+    add_other_addresses(record, &attempt->addresses);
     record_list(record, KEY_SECRETS, &attempt->injection.names);
 }
 

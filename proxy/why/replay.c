@@ -44,6 +44,11 @@ struct facts facts_from_entry(const struct entry *entry, struct arena *arena)
     return facts;
 }
 
+const struct strings *addresses_from_entry(const struct entry *entry, struct arena *arena)
+{
+    return list_of(entry, KEY_ADDRESS, KEY_OTHER_ADDRESSES, arena);
+}
+
 static bool is_by_policy(enum reason reason)
 {
     return reason == REASON_HOST_NOT_ALLOWED || reason == REASON_REQUEST_NOT_ALLOWED ||

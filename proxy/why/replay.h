@@ -19,6 +19,8 @@ struct replayed {
 
 /* What a `request` record says. All that it points to is in `arena`. */
 struct facts facts_from_entry(const struct entry *entry, struct arena *arena);
+/* Its first address and the others that are not public, as text; or NULL. */
+const struct strings *addresses_from_entry(const struct entry *entry, struct arena *arena);
 /* A refusal that no policy caused, such as of a malformed request, stands. */
 struct replayed replay_entry(const struct policy *policy, const struct entry *entry,
                              struct arena *arena);

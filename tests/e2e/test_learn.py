@@ -88,3 +88,12 @@ def test_learning_over_the_policy_itself_loses_nothing(postern, origins):
     postern.run(f"curl -fsS {new.url}", "-p", policy, "--learn", policy)
     assert (postern.folder / "p.yaml.old").read_text() == text
     assert allows(postern, policy, f"PUT {old.url}/x") and allows(postern, policy, f"GET {new.url}")
+
+
+def test_each_address_of_a_name_is_learned_and_not_its_range(postern, origin):
+    learned, second = postern.folder / "learned.yaml", f"--resolve={origin.host}=127.0.0.2"
+    postern.run(f"curl -fsS {origin.url}", "--learn", learned, second)
+    [rule] = yaml.safe_load(learned.read_text())["network"]["allow"]
+    assert sorted(rule["addresses"]) == ["127.0.0.1", "127.0.0.2"]
+    assert allows(postern, learned, f"GET {origin.url} --address 127.0.0.2")
+    assert not allows(postern, learned, f"GET {origin.url} --address 127.0.0.3")

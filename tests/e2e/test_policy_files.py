@@ -178,3 +178,8 @@ def test_a_policy_of_fifty_thousand_rules_is_served(postern, serve, origin):
     gateway = serve(json.dumps({"network": {"allow": [*hosts, *allow(origin, methods="GET")]}}))
     assert gateway.request(origin.url).status == 200
     assert gateway.request(origin.url, "PUT").reason == "request_not_allowed"
+
+
+def test_a_no_break_space_is_named_across_blank_lines(postern):
+    policy = postern.write("p.yaml", "version:\u00a01\n\nnetwork:\n  allow: a.test\n")
+    assert "no-break space" in postern("check", policy, expect=2).stderr
