@@ -96,7 +96,8 @@ void summary_add(struct summary *summary, const struct entry *entry)
     size_t bucket = offset < 0 ? 0 : size_min((size_t)offset, SUMMARY_BUCKETS - 1);
     if (entry->head.event == EVENT_RESPONSE) {
         count_response(summary, entry);
-    } else if (entry_is_denied(entry) && entry->head.event != EVENT_POLICY) {
+    } else if (entry_is_denied(entry) && entry->head.event != EVENT_POLICY &&
+               entry->head.event != EVENT_ADMIN) {
         uint64_t count = entry_has(entry, KEY_COUNT) ? entry_number(entry, KEY_COUNT) : 1;
         summary->refused[bucket] += count;
         count_refusal(summary, entry, count);

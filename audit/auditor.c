@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "audit/counters.h"
+#include "audit/cursor.h"
 #include "audit/exporters.h"
 #include "audit/folder.h"
 #include "audit/protocol.h"
@@ -129,9 +130,8 @@ int auditor_channel(struct auditor *auditor, const char *sandbox)
     if (!auditor->control || !channel_socket_pair(pair, &error))
         return -1;
     wire_add_slice(channel_begin(auditor->control, AUDITOR_PEER), slice_of(sandbox));
-    channel_attach(auditor->control, pair[1]);
+    channel_give(auditor->control, pair[1]);
     channel_end(auditor->control);
-    fd_close(&pair[1]);
     return pair[0];
 }
 
@@ -191,11 +191,16 @@ static void take_settings(struct auditor *auditor, const struct audit_config *co
     auditor->settings.retention_ms = config->retention_ms;
 }
 
-static void describe_start(const struct auditor_setup *setup, struct buf *fields)
+static void describe_owner(const struct auditor_setup *setup, struct buf *fields)
 {
     if (setup->sandbox)
         record_text(fields, KEY_SANDBOX, slice_of(setup->sandbox));
     record_number(fields, KEY_UID, getuid());
+}
+
+static void describe_start(const struct auditor_setup *setup, struct buf *fields)
+{
+    describe_owner(setup, fields);
     record_text(fields, KEY_VERSION, SLICE(POSTERN_VERSION));
     if (setup->policy_sha256)
         record_text(fields, KEY_POLICY_SHA256, slice_of(setup->policy_sha256));
@@ -213,8 +218,9 @@ struct auditor *auditor_start(const struct auditor_setup *setup, struct error *e
                                 .client = audit_client_new()};
     take_settings(auditor, setup->config);
     describe_start(setup, &auditor->start_fields);
-    if (setup->sandbox)
-        record_text(&auditor->stop_fields, KEY_SANDBOX, slice_of(setup->sandbox));
+    describe_owner(setup, &auditor->stop_fields);
+    if (!setup->sandbox)
+        cursors_declare(setup->state, setup->config);
     if (!launch(auditor, error)) {
         auditor_free(auditor);
         return NULL;
@@ -288,10 +294,11 @@ const char *auditor_chain(const struct auditor *auditor)
 void auditor_configure(struct auditor *auditor, const struct audit_config *config)
 {
     take_settings(auditor, config);
+    exporters_configure(&auditor->exporters, auditor->state, config);
+    cursors_declare(auditor->state, config);
     if (auditor->control)
         channel_send(auditor->control, AUDITOR_CONFIGURE,
                      slice_make(&auditor->settings, sizeof auditor->settings));
-    exporters_configure(&auditor->exporters, auditor->state, config);
 }
 
 bool auditor_is_writable(const struct auditor *auditor)

@@ -79,7 +79,7 @@ static void send_held(struct audit_client *client)
         return;
     for (struct wire wire = {.rest = buf_slice(&client->held)}; wire.rest.len;) {
         uint16_t type = wire_u16(&wire);
-        transmit(client, type, wire_slice(&wire));
+        transmit(client, client->is_leaving ? AUDIT_LEFT : type, wire_slice(&wire));
     }
     buf_free(&client->held);
 }
@@ -109,15 +109,15 @@ static void retire_records(struct audit_client *client, uint64_t count, bool are
     buf_consume(&client->unanswered, buf_len(&client->unanswered) - wire.rest.len);
 }
 
-static void record_gap(struct audit_client *client)
+static void hold_gap(struct audit_client *client)
 {
-    if (!client->dropped || buf_len(&client->held))
+    if (!client->dropped)
         return;
     SCOPED(buf_free) struct buf record = {0};
     wire_add_u8(&record, EVENT_GAP);
     record_number(&record, KEY_COUNT, client->dropped);
     client->dropped = 0;
-    transmit(client, AUDIT_KEPT, buf_slice(&record));
+    hold(client, AUDIT_KEPT, buf_slice(&record));
 }
 
 static bool take_acknowledgement(struct audit_client *client, struct wire *payload, bool is_written)
@@ -127,8 +127,10 @@ static bool take_acknowledgement(struct audit_client *client, struct wire *paylo
         return false;
     retire_records(client, count, is_written);
     client->is_failing = !is_written;
-    if (is_written)
-        record_gap(client);
+    if (is_written && client->dropped && !buf_len(&client->held)) {
+        hold_gap(client);
+        send_held(client);
+    }
     for (struct list *node; (node = list_first(&client->records.waits));) {
         struct audit_wait *wait = CONTAINER_OF(node, struct audit_wait, node);
         if (wait->ticket > client->records.answered)
@@ -251,14 +253,12 @@ bool audit_is_behind(const struct audit_client *client)
            (client->channel && channel_backlog(client->channel) > BEHIND_BYTES);
 }
 
-bool audit_drain(struct audit_client *client, int wait_ms)
+static void await_answers(struct audit_client *client, int64_t deadline)
 {
-    int64_t deadline = clock_steady_ms() + wait_ms;
-    send_held(client);
     while (client->channel && (expects_answer(client) || channel_backlog(client->channel))) {
         int64_t left = deadline - clock_steady_ms();
         if (left < 0)
-            return false;
+            return;
         /* In turns, since the auditor stops reading from a peer that does not read. */
         bool is_flushed = channel_flush(client->channel, 5);
         if (is_flushed && !expects_answer(client))
@@ -266,5 +266,37 @@ bool audit_drain(struct audit_client *client, int wait_ms)
         if (!channel_receive(client->channel, is_flushed ? (int)left : 5) && is_flushed)
             break;
     }
-    return !expects_answer(client) && !buf_len(&client->held) && !client->dropped;
+}
+
+struct blocked_wait {
+    struct audit_wait wait;
+    bool is_written;
+};
+
+static void note_answer(struct audit_wait *wait, bool is_written)
+{
+    CONTAINER_OF(wait, struct blocked_wait, wait)->is_written = is_written;
+}
+
+bool audit_send_now(struct audit_client *client, int wait_ms)
+{
+    struct blocked_wait blocked = {0};
+    send_held(client);
+    audit_send_then(client, &blocked.wait, note_answer);
+    await_answers(client, clock_steady_ms() + wait_ms);
+    audit_cancel(&blocked.wait);
+    return blocked.is_written;
+}
+
+bool audit_drain(struct audit_client *client, int wait_ms)
+{
+    int64_t deadline = clock_steady_ms() + wait_ms;
+    hold_gap(client);
+    send_held(client);
+    await_answers(client, deadline);
+    client->is_leaving = true;
+    send_held(client);
+    client->is_leaving = false;
+    await_answers(client, deadline);
+    return !expects_answer(client) && !buf_len(&client->held);
 }

@@ -28,10 +28,14 @@ void audit_send(struct audit_client *client);
 /* For what must be logged first. */
 void audit_send_then(struct audit_client *client, struct audit_wait *wait,
                      void (*done)(struct audit_wait *, bool is_written));
+/* Likewise, but blocks for the answer. After a time-out the record may yet be written. Other waits
+ * that are answered meanwhile are called from within. */
+MUST_CHECK bool audit_send_now(struct audit_client *client, int wait_ms);
 /* Does nothing to a wait that is not pending. */
 void audit_cancel(struct audit_wait *wait);
 
 /* Whether so much is unwritten that the caller should take on no more work. */
 bool audit_is_behind(const struct audit_client *client);
-/* Outside the loop: blocks until all that was sent is written. */
+/* Outside the loop: blocks until all that was sent is written, or is left with an auditor that will
+ * write it when it can. */
 MUST_CHECK bool audit_drain(struct audit_client *client, int wait_ms);

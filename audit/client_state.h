@@ -18,6 +18,7 @@ struct audit_client {
     struct buf unanswered, held;
     uint64_t dropped;
     bool is_failing; /* the last answer was that records were not written */
+    bool is_leaving; /* what is sent now is left with the auditor */
     struct questions records, reservations;
     struct list failed_records, failed_reservations;
     struct buf settlements; /* payloads, made while there was no auditor */

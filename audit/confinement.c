@@ -42,6 +42,7 @@ bool auditor_confine(const char *state, struct error *error)
 {
     SCOPED(text_free) char *log = memory_format("%s/audit", state);
     SCOPED(text_free) char *ledger = memory_format("%s/ledger", state);
-    const struct file_grant grants[] = {{log, true}, {ledger, true}};
+    SCOPED(text_free) char *cursors = memory_format("%s/export", state);
+    const struct file_grant grants[] = {{log, true}, {ledger, true}, {cursors, false}};
     return file_access_limit(grants, COUNT(grants), error) && confine(calls, COUNT(calls), error);
 }

@@ -164,8 +164,7 @@ static bool confirm_if_due(bool is_last, struct error *error)
     self.first_sent_ms = self.retry_ms = 0;
     buf_clear(&self.confirmed);
     query_save(self.query, &self.confirmed);
-    bool is_in_doubt = self.transport->is_in_doubt && self.transport->is_in_doubt();
-    if (!is_in_doubt && !cursor_write(self.cursor, buf_slice(&self.confirmed), error)) {
+    if (!cursor_write(self.cursor, buf_slice(&self.confirmed), error)) {
         complain(error);
     } else if (self.said.text[0]) {
         report("it has caught up");
@@ -209,7 +208,7 @@ int exporter_main(void)
     struct error error;
     const struct channel_setup setup = {
         .received = on_start, .closed = on_closed, .message_limit = 64 * KIB};
-    if (signal(SIGTERM, SIG_IGN) == SIG_ERR || signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
+    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
         die("the exporter cannot set itself up: %m");
     for (struct channel *control = channel_new(ROLE_CONTROL_FD, &setup); !self.transport;)
         if (!channel_receive(control, (int)MINUTE_MS))

@@ -155,7 +155,7 @@ static struct activity request_activity(const struct entry *entry)
 {
     int id = method_id(entry);
     if (entry->values[KEY_METHOD].len > 2)
-        return (struct activity){&http, id, id == ACTIVITY_OTHER ? "Other" : methods[id - 1][1]};
+        return (struct activity){&http, id, id == ACTIVITY_OTHER ? NULL : methods[id - 1][1]};
     return entry_is_denied(entry) ? (struct activity){&network, 5, "Refuse"}
                                   : (struct activity){&network, 1, "Open"};
 }
@@ -217,11 +217,18 @@ static void add_verdict(const struct entry *entry, struct buf *out)
         buf_printf(out, "\"firewall_rule\":{\"name\":%.*s},", SLICE_ARGS(entry->values[KEY_RULE]));
 }
 
+/* What an activity that OCSF does not list is called here, escaped as in the record. */
+static struct slice own_name(const struct entry *entry)
+{
+    struct slice method = entry->values[KEY_METHOD];
+    return method.len > 2 ? slice_make(method.ptr + 1, method.len - 2) : entry->head.event_name;
+}
+
 void format_ocsf(const struct entry *entry, struct buf *out)
 {
     struct activity activity = activity_of(entry);
     const struct event_class *kind = activity.kind;
-    struct slice name = activity.name ? slice_of(activity.name) : entry->head.event_name;
+    struct slice name = activity.name ? slice_of(activity.name) : own_name(entry);
     buf_printf(
         out,
         "{\"time\":%" PRId64 ",\"category_uid\":%d,\"category_name\":\"%s\",\"class_uid\":%d,"

@@ -5,6 +5,7 @@
 #include "audit/counters.h"
 #include "audit/journal.h"
 #include "audit/ledger.h"
+#include "audit/orphans.h"
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -50,6 +51,13 @@ static bool is_written_already(const struct peer *peer, const struct fields *fie
     return journal_has_already(buf_slice(&json));
 }
 
+static bool adopt(const struct peer *peer, enum event event, const struct fields *fields)
+{
+    SCOPED(buf_free) struct buf json = {0};
+    add_fields(peer, fields, &json);
+    return orphans_keep(event, buf_slice(&json));
+}
+
 static void count_record(const struct peer *peer, enum event event, const struct fields *fields)
 {
     if (peer->counters) {
@@ -78,6 +86,8 @@ static bool take_record(struct peer *peer, uint16_t type, struct wire *payload)
         return false;
     if (type == AUDIT_RESENT && is_written_already(peer, &fields)) {
         await_batch(peer, 0);
+    } else if (type == AUDIT_LEFT) {
+        await_batch(peer, adopt(peer, event, &fields) ? 0 : UINT64_MAX);
     } else if (type == AUDIT_AWAITED && journal_is_losing_data()) {
         await_batch(peer, UINT64_MAX);
     } else {
@@ -164,7 +174,7 @@ static bool take_settlement(struct peer *peer, struct wire *payload)
 
 static bool take_message(struct peer *peer, uint16_t type, struct wire *payload)
 {
-    if (type == AUDIT_AWAITED || type == AUDIT_KEPT || type == AUDIT_RESENT)
+    if (type == AUDIT_AWAITED || type == AUDIT_KEPT || type == AUDIT_RESENT || type == AUDIT_LEFT)
         return take_record(peer, type, payload);
     if (peer->sender != SENDER_EGRESS)
         return false;

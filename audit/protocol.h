@@ -20,6 +20,8 @@ enum audit_message {
     AUDIT_RESERVE,
     /* raw struct reservation; raw struct amount. */
     AUDIT_SETTLE,
+    /* As AUDIT_RESENT, from a client that is ending: it counts as written once it is kept. */
+    AUDIT_LEFT,
 };
 
 /* To an audit client. Records, and reservations, are each answered in order. */

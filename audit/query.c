@@ -345,3 +345,13 @@ bool query_restore(struct query *query, struct slice saved)
     }
     return true;
 }
+
+bool query_had_passed(struct slice saved, const char *chain, uint64_t file_seq, uint64_t seq)
+{
+    struct position position;
+    struct slice line, name;
+    while (slice_next(&saved, '\n', &line) && parse_position(line, &name, &position))
+        if (slice_is(name, chain))
+            return position.next_seq > seq || position.file_seq + position.is_file_done > file_seq;
+    return false;
+}

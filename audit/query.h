@@ -49,6 +49,8 @@ void query_close(struct query **query);
 void query_save(const struct query *query, struct buf *out);
 /* Before the first query_next(): goes on from there. False, changing nothing, if it is damaged. */
 MUST_CHECK bool query_restore(struct query *query, struct slice saved);
+/* Whether the query that saved this had given the chain's record `seq`, in the file `file_seq`. */
+bool query_had_passed(struct slice saved, const char *chain, uint64_t file_seq, uint64_t seq);
 
 /* A date, an RFC 3339 time or an age such as 1h. */
 MUST_CHECK bool query_parse_time(struct slice text, int64_t *wall_ms);

@@ -7,6 +7,7 @@
 #include "audit/confinement.h"
 #include "audit/counters.h"
 #include "audit/journal.h"
+#include "audit/orphans.h"
 #include "audit/peers.h"
 #include "audit/upkeep.h"
 #include "base/channel.h"
@@ -56,10 +57,11 @@ static bool set_up(const char *state, const char *chain, const struct log_settin
                                   .flushed = peers_acknowledge,
                                   .writable_changed = report_writable};
     int ledger = setup.folder < 0 ? -1 : open_folder(state, "ledger", error);
-    setup.signer = ledger < 0 ? NULL : signer_open(state, error);
+    int cursors = ledger < 0 ? -1 : open_folder(state, "export", error);
+    setup.signer = cursors < 0 ? NULL : signer_open(state, error);
     peers_init(ledger);
-    return setup.signer && journal_init(&setup, error) && upkeep_init(setup.folder, error) &&
-           auditor_confine(state, error);
+    return setup.signer && journal_init(&setup, error) &&
+           upkeep_init(setup.folder, cursors, error) && auditor_confine(state, error);
 }
 
 static bool start(struct wire *payload)
@@ -109,7 +111,10 @@ static _Noreturn void stop(struct slice fields)
     struct error error;
     peers_drain();
     upkeep_finish();
-    report_done(journal_stop(fields, &error) ? NULL : &error);
+    bool is_whole = orphans_write();
+    bool is_stopped = journal_stop(fields, &error) &&
+                      (is_whole || fail(&error, "some records could not be written"));
+    report_done(is_stopped ? NULL : &error);
     _Exit(EXIT_SUCCESS);
 }
 
@@ -145,9 +150,8 @@ static void on_closed(void *context)
 
 int auditor_main(void)
 {
-    /* A file-size limit is a full disk like any other. A service manager signals every process at
-     * once, and the auditor must outlast the rest. */
-    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || signal(SIGTERM, SIG_IGN) == SIG_ERR)
+    /* A file-size limit is a full disk like any other. */
+    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
         die("the auditor cannot set itself up: %m");
     const struct channel_setup setup = {.received = on_order,
                                         .closed = on_closed,

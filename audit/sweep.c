@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "audit/cursor.h"
+#include "audit/query.h"
 #include "audit/reader.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -62,6 +64,17 @@ static void restate_if_needed(struct sweep *sweep, const struct listing *listing
         add_removal(sweep, &removal);
 }
 
+static bool is_exported(struct sweep *sweep, const struct log_file *file, uint64_t last_seq)
+{
+    for (size_t i = 0; i < sweep->cursors.count && !sweep->awaits_export; i++)
+        sweep->awaits_export = !query_had_passed(slice_of(sweep->cursors.items[i]), file->chain,
+                                                 file->first_seq, last_seq);
+    if (sweep->awaits_export)
+        say("%s is past retention, and is kept until every export target has it",
+            log_file_name(file).text);
+    return !sweep->awaits_export;
+}
+
 /* True if the file is to go. Its last record must be old too: a file's time is easily changed. */
 static bool consider_removal(struct sweep *sweep, const struct listing *listing,
                              const struct log_file *file)
@@ -89,7 +102,7 @@ static bool consider_removal(struct sweep *sweep, const struct listing *listing,
     bool is_old = is_empty || (entry_parse_head(buf_slice(&last), &head) &&
                                clock_parse_time(head.time, &removal.last_ms) &&
                                sweep->now_ms - removal.last_ms > sweep->retention_ms);
-    if (step == READER_FAILED || !is_old) {
+    if (step == READER_FAILED || !is_old || (!is_empty && !is_exported(sweep, file, head.seq))) {
         sweep->removal_count = count_before;
         return false;
     }
@@ -163,6 +176,7 @@ void sweep_run(struct sweep *sweep)
     struct error error;
     if (!listing_read(&listing, sweep->folder, &error))
         say("%s", error.text);
+    sweep->cursors = cursors_read_all(sweep->export_folder, &sweep->arena);
     size_t handled = 0;
     bool is_previous_going = false;
     for (size_t i = 0; i < listing.count; i++) {
@@ -175,7 +189,7 @@ void sweep_run(struct sweep *sweep)
         /* A chain only ever loses its beginning. */
         bool is_first = i == 0 || strcmp(file.chain, listing.files[i - 1].chain) != 0;
         is_previous_going = (is_first || is_previous_going) && sweep->retention_ms > 0 &&
-                            age_ms > sweep->retention_ms &&
+                            age_ms > sweep->retention_ms && !sweep->awaits_export &&
                             consider_removal(sweep, &listing, &file);
         bool compresses = !is_previous_going && !file.is_compressed && age_ms > DAY_MS;
         if (compresses)
@@ -212,5 +226,6 @@ void sweep_clear(struct sweep *sweep)
     arena_free(&sweep->arena);
     sweep->removals = NULL;
     sweep->removal_count = 0;
-    sweep->is_complete = false;
+    sweep->cursors = (struct strings){0};
+    sweep->is_complete = sweep->awaits_export = false;
 }

@@ -18,14 +18,15 @@ struct removal {
 };
 
 struct sweep {
-    int folder;
+    int folder, export_folder;
     int64_t now_ms, retention_ms; /* a retention of 0 keeps everything */
     atomic_bool should_hurry;     /* may be set meanwhile: it ends after a little more */
     /* The results. */
     struct arena arena;
     struct removal *removals;
     size_t removal_count;
-    bool is_complete;
+    struct strings cursors;
+    bool is_complete, awaits_export;
 };
 
 /* It removes nothing but the plain form of what it compressed. Trouble is said, and skipped. */

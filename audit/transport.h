@@ -16,8 +16,6 @@ struct transport {
     bool (*confirm)(struct error *error);
     /* A send that succeeds is its own proof, so a failure need not go back before it. */
     bool is_acknowledged;
-    /* Optional: true while the cursor on disk should stay where it is. */
-    bool (*is_in_doubt)(void);
 };
 
 extern const struct transport syslog_transport, otlp_transport;

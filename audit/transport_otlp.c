@@ -11,7 +11,7 @@
 static struct {
     char *url;
     const char *ca_file, *host_name;
-    bool was_rejected;
+    struct buf accepted; /* the last record that it took, as a batch of one */
 } otlp;
 
 static bool prepare(const struct export_target *target, const char *host_name, struct error *error)
@@ -28,59 +28,94 @@ static bool prepare(const struct export_target *target, const char *host_name, s
     return curl_load(error);
 }
 
-/* Also counts the records, and finds where their second half starts. */
-static size_t make_body(struct slice batch, struct buf *body, size_t *middle)
+/* Where the record that holds this byte of the batch starts. */
+static size_t record_start(struct slice batch, size_t offset)
 {
-    size_t count = 0;
-    format_otlp_opening(otlp.host_name, body);
-    for (struct wire wire = {.rest = batch}; wire.rest.len; count++) {
-        size_t offset = batch.len - wire.rest.len;
-        if (*middle == 0 || offset <= batch.len / 2)
-            *middle = offset;
-        buf_add_text(body, count ? "," : "");
-        buf_add(body, wire_slice(&wire));
-    }
-    format_otlp_closing(body);
-    return count;
+    size_t start = 0;
+    for (struct wire wire = {.rest = batch}; wire.rest.len && batch.len - wire.rest.len <= offset;
+         wire_slice(&wire))
+        start = batch.len - wire.rest.len;
+    return start;
 }
 
-static bool post(struct slice body, int *status, int64_t *wait_ms, struct error *error)
+static struct slice last_record(struct slice batch)
 {
+    return slice_from(batch, record_start(batch, batch.len));
+}
+
+static void make_body(struct slice batch, struct buf *body)
+{
+    format_otlp_opening(otlp.host_name, body);
+    for (struct wire wire = {.rest = batch}; wire.rest.len;) {
+        buf_add(body, wire_slice(&wire));
+        buf_add_text(body, wire.rest.len ? "," : "");
+    }
+    format_otlp_closing(body);
+}
+
+enum outcome {
+    ACCEPTED,
+    REJECTED, /* which may be the fault of a record */
+    FAILED,
+};
+
+static enum outcome post(struct slice batch, int64_t *wait_ms, struct error *error)
+{
+    SCOPED(buf_free) struct buf body = {0};
+    make_body(batch, &body);
     const char *headers[] = {"Content-Type: application/json"};
     const struct curl_request request = {.url = otlp.url,
                                          .is_post = true,
                                          .headers = {headers, COUNT(headers)},
-                                         .body = body,
+                                         .body = buf_slice(&body),
                                          .ca_file = otlp.ca_file,
                                          .timeout_ms = TIMEOUT_MS};
     struct curl_reply reply = {0};
     bool is_answered = curl_call(&request, &reply, error);
     buf_free(&reply.body);
-    *status = reply.status;
     *wait_ms = reply.retry_after_ms > *wait_ms ? reply.retry_after_ms : *wait_ms;
-    return is_answered;
+    if (!is_answered)
+        return FAILED;
+    if (reply.status >= 200 && reply.status <= 299)
+        return ACCEPTED;
+    error_set(error, "the collector answers %d", reply.status);
+    return reply.status == 400 || reply.status == 413 ? REJECTED : FAILED;
 }
 
-/* 400 says that these records will never be taken, and they must not hold up the rest. Any other
- * failure, such as 401 or 404, is the collector's and can be mended, so nothing is given up. */
+/* One record must not hold up the rest for ever. But a collector that rejects everything is only
+ * having an outage, so a record is given up only if it is rejected again after another is taken. */
+static bool settle_rejected(struct slice record, struct slice newest, int64_t *wait_ms,
+                            struct error *error)
+{
+    bool takes_others =
+        (buf_len(&otlp.accepted) && post(buf_slice(&otlp.accepted), wait_ms, error) == ACCEPTED) ||
+        post(newest, wait_ms, error) == ACCEPTED;
+    enum outcome outcome = takes_others ? post(record, wait_ms, error) : FAILED;
+    if (outcome == REJECTED)
+        say("one record is not exported, and remains in the log: %s to it alone", error->text);
+    return outcome != FAILED;
+}
+
+static bool send_part(struct slice part, struct slice newest, int64_t *wait_ms, struct error *error)
+{
+    enum outcome outcome = post(part, wait_ms, error);
+    if (outcome == ACCEPTED) {
+        buf_clear(&otlp.accepted);
+        buf_add(&otlp.accepted, last_record(part));
+    }
+    if (outcome != REJECTED)
+        return outcome == ACCEPTED;
+    size_t middle = record_start(part, part.len / 2);
+    middle = middle ? middle : record_start(part, part.len);
+    if (middle == 0)
+        return settle_rejected(part, newest, wait_ms, error);
+    return send_part(slice_head(part, middle), newest, wait_ms, error) &&
+           send_part(slice_from(part, middle), newest, wait_ms, error);
+}
+
 static bool send_batch(struct slice batch, int64_t *wait_ms, struct error *error)
 {
-    SCOPED(buf_free) struct buf body = {0};
-    size_t middle = 0, count = make_body(batch, &body, &middle);
-    int status = 0;
-    if (!post(buf_slice(&body), &status, wait_ms, error))
-        return false;
-    if (status == 413 && count > 1)
-        return send_batch(slice_head(batch, middle), wait_ms, error) &&
-               send_batch(slice_from(batch, middle), wait_ms, error);
-    bool is_rejected = status == 400 || status == 413;
-    if (!is_rejected && (status < 200 || status > 299))
-        return fail(error, "the collector answers %d", status);
-    if (is_rejected)
-        say("the OTLP collector rejects %zu records with %d; they remain in the log", count,
-            status);
-    otlp.was_rejected = is_rejected;
-    return true;
+    return send_part(batch, last_record(batch), wait_ms, error);
 }
 
 static bool confirm(struct error *error)
@@ -89,15 +124,8 @@ static bool confirm(struct error *error)
     return true;
 }
 
-/* A collector that rejects everything is set up wrongly: the next start offers it all again. */
-static bool is_in_doubt(void)
-{
-    return otlp.was_rejected;
-}
-
 const struct transport otlp_transport = {.prepare = prepare,
                                          .format = format_otlp_record,
                                          .send = send_batch,
                                          .confirm = confirm,
-                                         .is_acknowledged = true,
-                                         .is_in_doubt = is_in_doubt};
+                                         .is_acknowledged = true};

@@ -26,8 +26,9 @@ static struct {
     bool is_forced, has_failed;
 } upkeep = {.stamp = -1, .log = -1};
 
-bool upkeep_init(int folder, struct error *error)
+bool upkeep_init(int folder, int export_folder, struct error *error)
 {
+    upkeep.sweep.export_folder = export_folder;
     upkeep.sweep.folder = folder;
     upkeep.clock_offset_ms = clock_wall_ms() - clock_steady_ms();
     return worker_init(&upkeep.worker, error);

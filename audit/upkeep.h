@@ -5,8 +5,8 @@
 #include "audit/protocol.h"
 #include "base/error.h"
 
-/* Before confinement. `folder` is borrowed for the life of the process. */
-MUST_CHECK bool upkeep_init(int folder, struct error *error);
+/* Before confinement. The folders are borrowed for the life of the process. */
+MUST_CHECK bool upkeep_init(int folder, int export_folder, struct error *error);
 /* Once the chain has begun, and at each reload. */
 void upkeep_configure(const struct log_settings *settings);
 /* Before a stop: cuts short what is under way, and waits for it. */

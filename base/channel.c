@@ -288,17 +288,21 @@ static bool can_write(const struct channel *channel)
     return channel->watch.is_active && !channel->peer_stopped_reading && !channel->is_broken;
 }
 
-void channel_attach(struct channel *channel, int fd)
+void channel_give(struct channel *channel, int fd)
 {
-    if (!can_write(channel))
-        return;
-    int copy = channel->frame.fd_count < CHANNEL_MAX_FDS ? fcntl(fd, F_DUPFD_CLOEXEC, 3) : -1;
-    if (copy < 0) {
+    if (can_write(channel) && (fd < 0 || channel->frame.fd_count == CHANNEL_MAX_FDS))
         break_later(channel);
+    if (!can_write(channel)) {
+        fd_close(&fd);
         return;
     }
-    wire_add_u32(&channel->fds_out, (uint32_t)copy);
+    wire_add_u32(&channel->fds_out, (uint32_t)fd);
     channel->frame.fd_count++;
+}
+
+void channel_attach(struct channel *channel, int fd)
+{
+    channel_give(channel, fcntl(fd, F_DUPFD_CLOEXEC, 3));
 }
 
 void channel_end(struct channel *channel)

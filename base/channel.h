@@ -44,6 +44,8 @@ void channel_free(struct channel *channel);
 struct buf *channel_begin(struct channel *channel, uint16_t type);
 /* Between begin and end: sends a duplicate of `fd`. If none can be made, the channel closes. */
 void channel_attach(struct channel *channel, int fd);
+/* Likewise, but takes `fd` itself, so it needs no descriptor to spare. */
+void channel_give(struct channel *channel, int fd);
 void channel_end(struct channel *channel);
 void channel_send(struct channel *channel, uint16_t type, struct slice payload);
 

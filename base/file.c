@@ -26,6 +26,16 @@ int fd_take(int *fd)
     return taken;
 }
 
+bool fds_are_spare(size_t count, struct error *error)
+{
+    if (count == 0)
+        return true;
+    SCOPED(fd_close) int fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (fd < 0 && errno == EMFILE)
+        return fail(error, "too few descriptors are left; raise the limit on open files");
+    return fds_are_spare(count - 1, error);
+}
+
 bool fd_set_nonblocking(int fd)
 {
     int flags = fcntl(fd, F_GETFL);

@@ -10,6 +10,8 @@
 void fd_close(int *fd);
 /* Takes a descriptor out of a SCOPED variable. */
 int fd_take(int *fd);
+/* Whether that many more could be opened now; if not, it says what to do. */
+MUST_CHECK bool fds_are_spare(size_t count, struct error *error);
 /* These three leave the cause in errno; EFBIG where there is more than `limit`. */
 MUST_CHECK bool fd_set_nonblocking(int fd);
 MUST_CHECK bool fd_write_all(int fd, struct slice bytes);

@@ -8,9 +8,8 @@ static void send_descriptor(struct crew *crew, enum egress_order order, int fd)
     if (fd < 0)
         return;
     channel_begin(crew->egress.control, order);
-    channel_attach(crew->egress.control, fd);
+    channel_give(crew->egress.control, fd);
     channel_end(crew->egress.control);
-    fd_close(&fd);
 }
 
 static void send_auditor(struct crew *crew)

@@ -137,6 +137,8 @@ static bool make_edge_memory(struct tenant *tenant, struct error *error)
 
 static bool start_members(struct crew *crew, struct error *error)
 {
+    if (!fds_are_spare(CREW_DESCRIPTORS, error))
+        return false;
     const char *roots_path = trust_system_roots() ? trust_system_roots() : "/dev/null";
     SCOPED(fd_close) int roots = open(roots_path, O_RDONLY | O_CLOEXEC);
     if (roots < 0)

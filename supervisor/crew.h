@@ -7,6 +7,9 @@
 #include "base/role.h"
 #include "supervisor/tenant.h"
 
+/* The most that starting a crew holds at once. With fewer it could start and lack a channel. */
+#define CREW_DESCRIPTORS 24
+
 struct member {
     struct role role;
     struct channel *control;

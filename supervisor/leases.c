@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "supervisor/crew.h"
 #include "supervisor/listen.h"
 #include "supervisor/reload.h"
 
@@ -18,6 +19,7 @@ enum {
     RETRY_MS = 5000,
     LOOK_AT_CLOCK_MS = 60 * 1000, /* the wall clock may be set while a timer runs */
     PASSWORD_BYTES = 24,
+    RECORD_WAIT_MS = 5000,
 };
 
 struct leases {
@@ -86,18 +88,48 @@ static void commit(struct lease *lease, struct readiness *ready)
     text_free(&lease->problem);
 }
 
+/* `policy` and `problem` may be NULL. */
+static struct buf *begin_record(struct audit_client *audit, const char *action,
+                                const struct sandbox_config *config, const struct policy *policy,
+                                const char *problem)
+{
+    struct buf *record = audit_begin(audit, EVENT_ADMIN);
+    record_text(record, KEY_SANDBOX, slice_of(config->name));
+    record_text(record, KEY_ACTION, slice_of(action));
+    record_number(record, KEY_UID, getuid());
+    if (policy)
+        record_text(record, KEY_POLICY_SHA256, slice_of(policy->sha256));
+    if (problem)
+        record_text(record, KEY_MESSAGE, slice_of(problem));
+    record_pairs(record, KEY_LABELS, &config->labels);
+    return record;
+}
+
+/* For what must not wait for the log: a sandbox can be taken away on a full disk too. */
 static void record_change(const struct lease *lease, const char *action)
 {
     struct audit_client *audit = supervisor_audit(lease->leases->supervisor);
-    struct buf *record = audit_begin(audit, EVENT_ADMIN);
-    record_text(record, KEY_SANDBOX, slice_of(lease->terms.config.name));
-    record_text(record, KEY_ACTION, slice_of(action));
-    if (lease->tenant)
-        record_text(record, KEY_POLICY_SHA256, slice_of(tenant_policy(lease->tenant)->sha256));
-    if (lease->problem)
-        record_text(record, KEY_MESSAGE, slice_of(lease->problem));
-    record_pairs(record, KEY_LABELS, &lease->terms.config.labels);
+    begin_record(audit, action, &lease->terms.config,
+                 lease->tenant ? tenant_policy(lease->tenant) : NULL, lease->problem);
     audit_send(audit);
+}
+
+/* The record comes first, so a failure takes a second one to withdraw it. */
+static bool record_and_store(const struct leases *leases, const char *action,
+                             const struct lease_terms *terms, const struct policy *policy,
+                             struct error *error)
+{
+    struct audit_client *audit = supervisor_audit(leases->supervisor);
+    SCOPED(text_free) char *path = path_of(leases, terms->config.name);
+    begin_record(audit, action, &terms->config, policy, NULL);
+    if (!audit_send_now(audit, RECORD_WAIT_MS))
+        error_set(error, "the audit log cannot be written");
+    else if (lease_file_write(terms, path, error))
+        return true;
+    record_text(begin_record(audit, action, &terms->config, policy, error->text), KEY_VERDICT,
+                SLICE("deny"));
+    audit_send(audit);
+    return false;
 }
 
 static void stop_serving(struct lease *lease)
@@ -235,6 +267,9 @@ static enum lease_outcome prepare(struct leases *leases, const struct lease *old
                                   struct lease_terms *terms, struct readiness *ready,
                                   struct error *error)
 {
+    /* Idle sandboxes must not take the descriptors that any of them needs in order to start. */
+    if (!old && !fds_are_spare(2 * (size_t)CREW_DESCRIPTORS, error))
+        return LEASE_FAILED;
     if (!is_name_free(leases->supervisor, terms->config.name, error) ||
         !claim_folder(leases, error))
         return LEASE_CONFLICT;
@@ -243,8 +278,7 @@ static enum lease_outcome prepare(struct leases *leases, const struct lease *old
         return LEASE_INVALID;
     if (!open_listener(old ? old->tenant : NULL, terms, ready, error))
         return LEASE_CONFLICT;
-    SCOPED(text_free) char *path = path_of(leases, terms->config.name);
-    if (!lease_file_write(terms, path, error))
+    if (!record_and_store(leases, old ? "replace" : "create", terms, ready->terms->policy, error))
         return LEASE_FAILED;
     return old ? LEASE_REPLACED : LEASE_MADE;
 }
@@ -263,16 +297,22 @@ enum lease_outcome lease_put(struct leases *leases, struct lease_terms *terms, s
     lease->terms = *terms;
     *terms = (struct lease_terms){0};
     commit(lease, &ready);
-    record_change(lease, outcome == LEASE_MADE ? "create" : "replace");
     schedule(lease);
     return outcome;
+}
+
+/* A copy under another name would be a second tenant of this one, which no call could delete. */
+static bool is_stored_at(const struct lease *lease, const char *path, struct error *error)
+{
+    SCOPED(text_free) char *own = path_of(lease->leases, lease->terms.config.name);
+    return strcmp(own, path) == 0 || fail(error, "%s: it should be %s", path, own);
 }
 
 static void restore_one(struct leases *leases, const char *path)
 {
     struct lease *lease = new_lease(leases);
     struct error error;
-    if (lease_file_read(&lease->terms, path, &error)) {
+    if (lease_file_read(&lease->terms, path, &error) && is_stored_at(lease, path, &error)) {
         tend(lease);
         return;
     }

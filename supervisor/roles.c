@@ -1,5 +1,6 @@
 #include "supervisor/roles.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,12 +18,15 @@ int container_main(void);
 static const struct role_entry {
     const char *name;
     int (*main)(void);
+    /* A service manager signals every process at once. These wait for the supervisor to end them,
+     * so that open exchanges finish and are recorded. */
+    bool ignores_sigterm;
 } roles[] = {
-    {ROLE_PREFIX "edge", edge_main},         {ROLE_PREFIX "egress", egress_main},
-    {ROLE_PREFIX "resolver", resolver_main}, {ROLE_PREFIX "auditor", auditor_main},
-    {ROLE_PREFIX "export", exporter_main},   {ROLE_PREFIX "fetch", fetch_main},
-    {ROLE_PREFIX "admin", admin_main},       {ROLE_PREFIX "init", sandbox_init_main},
-    {ROLE_PREFIX "podman", container_main},
+    {ROLE_PREFIX "edge", edge_main, true},         {ROLE_PREFIX "egress", egress_main, true},
+    {ROLE_PREFIX "resolver", resolver_main, true}, {ROLE_PREFIX "auditor", auditor_main, true},
+    {ROLE_PREFIX "export", exporter_main, true},   {ROLE_PREFIX "fetch", fetch_main, false},
+    {ROLE_PREFIX "admin", admin_main, true},       {ROLE_PREFIX "init", sandbox_init_main, false},
+    {ROLE_PREFIX "podman", container_main, false},
 };
 
 static const struct role_entry *find(const char *process_name)
@@ -41,7 +45,7 @@ bool role_is_known(const char *process_name)
 int role_main(const char *process_name)
 {
     const struct role_entry *role = find(process_name);
-    if (!role)
+    if (!role || (role->ignores_sigterm && signal(SIGTERM, SIG_IGN) == SIG_ERR))
         return EXIT_FAILURE;
     role_enter(process_name);
     /* Not exit(): the libraries' handlers make calls that a role's filter forbids. */

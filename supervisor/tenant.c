@@ -189,6 +189,7 @@ void tenant_remove(struct tenant *tenant)
     changes_stop(&tenant->following.changes);
     LIST_EACH (node, &tenant->entrances)
         free_entrance(entrance_at(node));
+    brief_all_later(supervisor); /* its address is anyone's again */
     auditor_forget(supervisor->auditor, tenant_name(tenant));
     table_remove(&supervisor->tenants_by_name, slice_of(tenant_name(tenant)));
     list_remove(&tenant->node);

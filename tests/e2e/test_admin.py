@@ -10,6 +10,7 @@ import urllib.request
 import pytest
 
 from harness.admin import Admin
+from harness.audit_log import no_room_for
 from harness.gateway import allow
 from harness.needs import ROOT, need, need_module
 from harness.processes import free_port, is_listening, wait_until
@@ -91,6 +92,39 @@ def test_a_sandbox_is_made_used_replaced_and_deleted(admin, postern, origin):
     assert changes[0]["labels"] == {"team": "payments"}
 
 
+def test_nothing_is_granted_before_it_is_logged_but_all_can_be_revoked(admin, postern):
+    old = admin.put("old", {})
+    last = postern.records("admin", action="create")[-1]["seq"]
+    wait_until(lambda: postern.records("checkpoint")[-1]["seq"] > last, "a quiet log")
+    with no_room_for(admin.gateway.roles("auditor")[0]):
+        assert admin.call("PUT", "/api/v1/sandboxes/new", {"policy": {}}).status == 503
+        assert admin.call("DELETE", "/api/v1/sandboxes/old").status == 204
+        assert not is_listening(port_of(old))
+    admin.gateway.record("admin", action="delete")
+    assert [each["verdict"] for each in postern.records("admin", sandbox="new")] == ["deny"]
+    assert admin.call("GET", "/api/v1/sandboxes/new").status == 404
+    assert not list((postern.state / "sandboxes").iterdir())
+
+
+def test_a_sandbox_that_is_made_again_keeps_nothing_of_the_old_one(admin, origin):
+    old = admin.put("task", {"network": {"allow": allow(origin)}})
+    assert curl_as(old, "-f", origin.url).returncode == 0
+    assert admin.call("DELETE", "/api/v1/sandboxes/task").status == 204
+    new = admin.put("task", {}, listen=old["listen"])
+    assert "407" in curl_as(old, origin.url).stderr and "403" in curl_as(new, origin.url).stderr
+    assert len(origin.requests) == 1
+
+
+def test_idle_sandboxes_leave_descriptors_for_one_to_start(postern, origin):
+    admin = Admin(postern, {}, prefix=[need("prlimit"), "--nofile=72:72"])
+    body = {"policy": {"network": {"allow": allow(origin)}}}
+    answers = [admin.call("PUT", f"/api/v1/sandboxes/s{number}", body) for number in range(72)]
+    assert {answer.status for answer in answers} == {201, 503}
+    assert "descriptors" in answers[-1].json()["error"]["message"]
+    assert curl_as(answers[0].json(), "-f", origin.url).returncode == 0
+    assert not postern.records("restart")
+
+
 def test_a_sandbox_outlives_a_crash_but_not_its_time(admin, origin):
     kept = admin.put("kept", {"network": {"allow": allow(origin)}})
     brief = admin.put("brief", {}, ttl="300ms")
@@ -107,7 +141,9 @@ def test_stored_sandboxes_of_format_1_open_and_damaged_ones_are_left(postern):
     postern.state.mkdir(0o700)
     folder = shutil.copytree(ROOT / "tests/fixtures/sandboxes-v1", postern.state / "sandboxes")
     (folder / "later.json").write_text('{"version": 2}')
+    shutil.copy(folder / "kept.json", folder / "copy.json")
     admin = Admin(postern, {})
+    assert [each["name"] for each in admin.get("sandboxes")["sandboxes"]] == ["test", "kept"]
     kept = admin.get("sandboxes/kept")
     assert kept["labels"] == {"team": "payments"}
     assert kept["env"]["HTTPS_PROXY"].startswith("http://kept:0123456789abcdef@127.0.0.1:")

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness.audit_log import HOSTILE, Chain
+from harness.audit_log import DAY, HOSTILE, Chain
 from harness.gateway import allow
 from harness.needs import need
 from harness.origin import Reply
@@ -119,10 +119,10 @@ def test_udp(postern, serve):
 class Collector:
     """An OTLP/HTTP receiver. `choose` gives the status for a request's records."""
 
-    def __init__(self, origins, choose=lambda records: 200):
+    def __init__(self, origins, choose=lambda records: 200, identity=None):
         self.choose, self.taken = choose, []
-        self.origin = origins(self.answer, tls=False)
-        self.audit = {"export": [{"otlp": f"http://127.0.0.1:{self.origin.port}"}]}
+        self.origin = origins(self.answer, tls=bool(identity), host="127.0.0.1", identity=identity)
+        self.audit = {"export": [{"otlp": self.origin.url}]}
 
     def answer(self, request):
         assert (request.path, request.headers["Content-Type"]) == ("/v1/logs", "application/json")
@@ -157,12 +157,52 @@ def test_otlp_retries_and_resumes_from_its_cursor(postern, serve, origins, origi
     assert abs(int(request["timeUnixNano"]) / 1e9 - time.time()) < 3600
 
 
-def test_otlp_splits_what_is_too_large_and_passes_what_is_rejected(postern, serve, origins):
+@pytest.mark.parametrize("for_a_batch", [400, 413])
+def test_otlp_gives_up_only_the_record_that_is_rejected(postern, serve, origins, for_a_batch):
     postern("audit", "key")
     Chain(postern.state, time.time()).request(path="/poison").request(secrets=["A", "B"]).stop()
-    collector = Collector(origins, lambda records: 413 if len(records) > 1 else
-                          400 if "/poison" in records[0]["body"]["stringValue"] else 200)
+    collector = Collector(origins, lambda records: 200 if "/poison" not in str(records) else
+                          for_a_batch if len(records) > 1 else 400)
     gateway = serve({}, audit=collector.audit)
     wanted = {line for line in logged(postern) if "/poison" not in line}
     wait_until(lambda: wanted <= set(collector.lines()), "the other records")
-    assert "rejects 1 records with 400" in gateway.stderr
+    assert gateway.stderr.count("one record is not exported") == 1
+
+
+def test_a_collector_that_rejects_everything_loses_nothing(postern, serve, origins):
+    collector = Collector(origins, lambda records: 400)
+    gateway = serve({}, audit=collector.audit)
+    wait_until(lambda: "the collector answers 400" in gateway.stderr, "the outage")
+    collector.choose = lambda records: 200
+    has_caught_up(postern, collector.lines)
+    assert "not exported" not in gateway.stderr
+
+
+def test_otlp_over_tls_reaches_only_a_trusted_collector(postern, serve, origins, authority):
+    trusted = Collector(origins, identity=authority.issue("127.0.0.1"))
+    stranger = Collector(origins, identity=Authority(postern.folder, "other").issue("127.0.0.1"))
+    gateway = serve({}, audit={"export": [{"otlp": each.origin.url, "ca_file": str(authority.cert)}
+                                          for each in (trusted, stranger)]})
+    has_caught_up(postern, trusted.lines)
+    wait_until(lambda: "certificate" in gateway.stderr, "a refusal")
+    assert stranger.taken == []
+
+
+@pytest.mark.parametrize("ending", ["delivered", "target removed"])
+def test_retention_waits_for_an_export_target(postern, serve, origins, ending):
+    postern("audit", "key")
+    old = Chain(postern.state, time.time() - 40 * DAY).request(path="/old").stop()
+    packed = old.with_suffix(".jsonl.zst")
+    collector = Collector(origins, lambda records: 503)
+    gateway = serve({}, audit=collector.audit)
+    wait_until(lambda: packed.exists() and not old.exists(), "upkeep")
+    assert "kept until every export target has it" in gateway.stderr
+    [cursor] = (postern.state / "export").iterdir()
+    if ending == "delivered":
+        collector.choose = lambda records: 200
+        wait_until(cursor.read_bytes, "the cursor")
+        assert any('"/old"' in line for line in collector.lines())
+    gateway.reload("gateway.yaml", {**gateway.config,
+                                    "audit": collector.audit if ending == "delivered" else {}})
+    wait_until(lambda: not packed.exists(), "the file to be pruned")
+    assert cursor.exists() == (ending == "delivered")

@@ -127,6 +127,32 @@ def test_the_table_reads_well(postern, chain):
         "2026-01-27 00:00:00  test          packet      deny udp 192.0.2.1:53"]
 
 
+# What OCSF 1.8 demands, by class and by object. Of "a|b", either will do.
+EVERY_CLASS = "activity_id category_uid class_uid type_uid time severity_id metadata"
+OCSF_CLASSES = {0: "", 1007: "actor device process", 4001: "src_endpoint|dst_endpoint",
+                4002: "http_request|http_response", 4003: "src_endpoint|dst_endpoint", 6002: "app"}
+OCSF_OBJECTS = {"metadata": "product version", "product": "name|uid", "app": "name|uid",
+                "actor": "app_name|process|user", "device": "type_id name|uid|ip|hostname",
+                "process": "pid|uid", "src_endpoint": "name|ip|hostname", "query": "hostname",
+                "dst_endpoint": "name|ip|hostname", "url": "path|url_string",
+                "http_response": "code", "connection_info": "direction_id",
+                "firewall_rule": "name|uid"}
+
+
+def check_required(value, required):
+    for choices in required.split():
+        assert value.keys() & set(choices.split("|")), (choices, value)
+    for name, inner in value.items():
+        if isinstance(inner, dict) and name != "unmapped":
+            check_required(inner, OCSF_OBJECTS.get(name, ""))
+
+
+def test_ocsf_names_a_method_that_it_does_not_list(postern, chain):
+    chain().request(method="PROPFIND").stop()
+    event = json.loads(postern("audit", "export", "--format", "ocsf", "--event", "request").stdout)
+    assert (event["type_uid"], event["activity_name"]) == (400299, "PROPFIND")
+
+
 def test_ocsf(postern, chain):
     writer = chain().request(method="POST", path=HOSTILE, rule="p.yaml:3")
     writer.add("response", sandbox="test", id="r3", status=201, bytes_up=1, bytes_down=2)
@@ -140,6 +166,7 @@ def test_ocsf(postern, chain):
     assert [event["type_uid"] for event in events] == [
         600203, 99, 400206, 400299, 400101, 400301, 400105, 100701, 600204, 99]
     for event in events:
+        check_required(event, f"{EVERY_CLASS} {OCSF_CLASSES[event['class_uid']]}")
         assert event["type_uid"] == event["class_uid"] * 100 + event["activity_id"]
         assert (event["time"], event["metadata"]["version"]) == (TUESDAY * 1000, "1.8.0")
     request, response, _, dns, packet, launch = events[2:8]

@@ -1,6 +1,7 @@
 """`audit verify` on logs that have been tampered with, and on those that have only crashed."""
 import json
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from harness.audit_log import (Chain, check_independently, encode, file_lines, log_files, rehash,
                                signing_key, write_lines)
 from harness.gateway import allow
+from harness.needs import need
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "audit-v1"
 
@@ -151,6 +153,14 @@ def test_anchors_catch_what_signatures_cannot(postern, log, form):
     log.unlink()
     assert other.exists() and warnings(postern) == []
     assert first_fault(postern, "--anchor", anchor) == ("missing_chain", 1)
+
+
+def test_a_long_verification_shows_its_progress(postern, log):
+    postern.env["ASAN_OPTIONS"] = "detect_leaks=0"  # which cannot work under a tracer
+    slowly = [need("strace"), "-o/dev/null", "-einject=getdents64:delay_enter=1100000:when=1"]
+    result = subprocess.run([*slowly, postern.executable, "audit", "verify", "--json"], text=True,
+                            capture_output=True, check=True, timeout=60, **postern.options())
+    assert "verified 0 of 0 MiB\n" in result.stderr and json.loads(result.stdout)["ok"]
 
 
 def test_wrong_input_is_named(postern, log):

@@ -1,16 +1,18 @@
 """The auditor under faults, and its rotation, compression and retention."""
+import hashlib
 import json
 import os
 import resource
 import signal
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness.audit_log import DAY, Chain, check_independently, file_lines, log_files
+from harness.audit_log import DAY, Chain, check_independently, file_lines, log_files, no_room_for
 from harness.gateway import allow
 from harness.origin import Reply
-from harness.processes import wait_until
+from harness.processes import descendants, wait_until
 
 
 def verified(postern, *flags, expect=0):
@@ -106,6 +108,44 @@ def test_a_log_that_cannot_grow_refuses_and_recovers(postern, serve, origin):
     gateway.stop()
     assert [request.path for request in origin.requests] == ["/before", "/after"]
     assert "can be written again" in gateway.stderr and checked(postern)
+
+
+def test_records_outlive_an_egress_that_ends_on_a_full_disk(postern, serve, origin):
+    gateway = serve({"network": {"allow": allow(origin)}})
+    assert status(gateway, origin.url) == 200
+    with no_room_for(gateway.roles("auditor")[0]):
+        assert status(gateway, origin.url + "/refused") == 503
+        [egress] = gateway.roles("egress")
+        os.kill(gateway.roles("edge")[0], signal.SIGKILL)
+        wait_until(lambda: egress not in gateway.roles("egress"), "the egress to end")
+        assert not postern.records("request", path="/refused")
+    gateway.record("request", path="/refused")
+    gateway.stop()
+    assert [record.get("path") for record in checked(postern)].count("/refused") == 1
+
+
+def test_a_service_manager_may_signal_every_process_at_once(postern, serve, origins):
+    release = threading.Event()
+    origin = origins(lambda request: Reply(b"late" if release.wait(30) else b""))
+    gateway = serve({"network": {"allow": allow(origin)}})
+    connection = gateway.connection(origin.url)
+    connection.request("GET", "/")
+    wait_until(lambda: origin.requests, "the request")
+    for pid in descendants(gateway.process.pid):
+        os.kill(pid, signal.SIGTERM)
+    release.set()
+    assert connection.getresponse().read() == b"late"
+    gateway.stop()
+    assert postern.records("response")[0]["status"] == 200
+
+
+def test_a_run_says_who_ran_under_which_policy_and_how_it_ended(postern):
+    policy = postern.write("job.yaml", {})
+    postern("run", "--name", "job", "-p", policy, "--", "sh", "-c", "exit 3", expect=3)
+    [start], [stop] = postern.records("start"), postern.records("stop")
+    assert start["policy_sha256"] == hashlib.sha256(policy.read_bytes()).hexdigest()
+    assert (start["sandbox"], start["uid"], start["labels"]) == ("job", os.getuid(), {})
+    assert (stop["sandbox"], stop["uid"], stop["exit_status"]) == ("job", os.getuid(), 3)
 
 
 def test_a_log_that_cannot_begin_stops_the_run(postern):

@@ -3,10 +3,12 @@ import base64
 import hashlib
 import json
 import os
+import resource
 import subprocess
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Iterator, Optional
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -34,6 +36,15 @@ def file_lines(path: Path) -> list[bytes]:
 
 def write_lines(path: Path, lines: list[bytes]) -> None:
     path.write_bytes(b"".join(line + b"\n" for line in lines))
+
+
+@contextmanager
+def no_room_for(auditor: int) -> Iterator[None]:
+    """Meanwhile each write of that process fails, as on a full disk. So do its messages."""
+    limits = resource.prlimit(auditor, resource.RLIMIT_FSIZE)
+    resource.prlimit(auditor, resource.RLIMIT_FSIZE, (1, limits[1]))
+    yield
+    resource.prlimit(auditor, resource.RLIMIT_FSIZE, limits)
 
 
 def check_independently(state: Path, public_pem: str) -> list[dict[str, Any]]:
