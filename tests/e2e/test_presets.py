@@ -69,8 +69,8 @@ def test_apt_is_asked_for_its_sources(postern):
 
 def fake_npm(postern, folder):
     """One that leaves a mark, and is first on PATH."""
-    save(folder / "npm", f'#!/bin/sh\necho >>{folder}/ran\necho \'{{"registry": "https://r.test/"}}\'',
-         0o755)
+    save(folder / "npm",
+         f'#!/bin/sh\necho >>{folder}/ran\necho \'{{"registry": "https://r.test/"}}\'', 0o755)
     postern.env["PATH"] = f"{folder}:."
     return folder / "ran"
 
