@@ -1,7 +1,9 @@
 /* postern env */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "certs/trust.h"
@@ -11,6 +13,8 @@
 #include "supervisor/environment.h"
 #include "supervisor/site.h"
 #include "vault/placeholder.h"
+
+#define WAIT_PAUSE_US 100000
 
 static bool choose_proxy(struct call *call, const struct sandbox_config *config,
                          struct sandbox_view *view, struct error *error)
@@ -133,6 +137,23 @@ static bool print_environment(struct call *call, const struct gateway *gateway, 
     return true;
 }
 
+/* The gateway answers through the state folder, so this works from a container with no network. */
+static int await_gateway(struct call *call, const char *state, const struct sandbox_config *config)
+{
+    int64_t patience_ms, start_ms = clock_steady_ms();
+    if (!clock_parse_duration(slice_of(call_value(call, "wait")), &patience_ms))
+        return call_wrong(call, "--wait takes a duration, such as 30s");
+    const char *folder = arena_format(&call->arena, "%s/pins", state);
+    for (pid_t pid; !call_running_gateway(call, folder, config, &pid); usleep(WAIT_PAUSE_US))
+        if (clock_steady_ms() - start_ms >= patience_ms) {
+            say("no gateway with the state folder %s served sandbox %s within %s; see what postern "
+                "serve says",
+                state, config->name, call_value(call, "wait"));
+            return EXIT_NO;
+        }
+    return EXIT_OK;
+}
+
 static int env(struct call *call)
 {
     SCOPED(gateway_free) struct gateway *gateway = call_gateway(call);
@@ -152,6 +173,9 @@ static int env(struct call *call)
     struct environment_request request = {.config = config, .policy = policy};
     if (!choose_proxy(call, config, &request.view, &error))
         return call_wrong(call, "%s", error.text);
+    int status = call_has(call, "wait") ? await_gateway(call, state, config) : EXIT_OK;
+    if (status != EXIT_OK)
+        return status;
     if (print_environment(call, gateway, state, &request, &error))
         return EXIT_OK;
     say("%s", error.text);
@@ -165,6 +189,9 @@ static const struct option_spec options[] = {
      .help = "the gateway, as the sandbox reaches it"},
     {.name = "ca-path", .value = "PATH", .help = "the bundle's path, as the sandbox sees it"},
     {.name = "write", .value = "DIR", .help = "write env, env.sh and bundle.pem there instead"},
+    {.name = "wait",
+     .value = "DURATION",
+     .help = "first wait up to this long for the gateway to serve"},
 };
 
 const struct command command_env = {

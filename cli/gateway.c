@@ -1,5 +1,8 @@
 #include "cli/gateway.h"
 
+#include "supervisor/pins_control.h"
+#include "supervisor/pins_served.h"
+
 struct gateway *call_gateway(const struct call *call)
 {
     SCOPED(report_free) struct report report = {0};
@@ -18,5 +21,23 @@ const struct sandbox_config *call_sandbox(const struct call *call, const struct 
         buf_printf(&names, "%s%s", i ? ", " : "", gateway->sandboxes.items[i].name);
     say("%s has no sandbox %s; it has %s", gateway->path, call->operands.items[0],
         buf_len(&names) ? buf_text(&names) : "none");
+    return NULL;
+}
+
+const char *call_running_gateway(struct call *call, const char *pins_folder,
+                                 const struct sandbox_config *sandbox, pid_t *pid)
+{
+    SCOPED(buf_free) struct buf request = {0};
+    struct strings names = pins_control_list(pins_folder, &call->arena);
+    struct pin_reply reply;
+    wire_add_slice(&request, slice_of(sandbox->name));
+    wire_add_u16(&request, pin_proxy_port(&sandbox->listen));
+    for (size_t i = 0; i < names.count; i++)
+        if (pins_control_ask(pins_folder, names.items[i], PIN_ASK, buf_slice(&request), -1,
+                             &reply) &&
+            reply.answer == PIN_DONE) {
+            *pid = reply.gateway;
+            return names.items[i];
+        }
     return NULL;
 }

@@ -1,6 +1,8 @@
 /* What the commands that take -c GATEWAY share. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "cli/command.h"
 #include "config/load.h"
 
@@ -14,3 +16,7 @@
 MUST_CHECK struct gateway *call_gateway(const struct call *call);
 /* The one that the first operand names. */
 const struct sandbox_config *call_sandbox(const struct call *call, const struct gateway *gateway);
+/* The name, in the call's arena, of the socket of a gateway that now serves the sandbox, or NULL.
+ */
+const char *call_running_gateway(struct call *call, const char *pins_folder,
+                                 const struct sandbox_config *sandbox, pid_t *pid);

@@ -7,34 +7,15 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/gateway.h"
 #include "cli/pin_call.h"
 #include "netpolicy/links.h"
 #include "netpolicy/listeners.h"
 #include "netpolicy/workload.h"
 #include "supervisor/pins_control.h"
-#include "supervisor/pins_served.h"
 
 #define BUSY_ATTEMPTS 20
 #define BUSY_PAUSE_US 100000
-
-/* The name of the socket of the gateway that serves the sandbox, or NULL. */
-static const char *find_gateway(struct call *call, const struct pin_call *pin, pid_t *pid)
-{
-    SCOPED(buf_free) struct buf request = {0};
-    struct strings names = pins_control_list(pin->folder, &call->arena);
-    struct pin_reply reply;
-    wire_add_slice(&request, slice_of(pin->file.sandbox));
-    wire_add_u16(&request,
-                 pin_proxy_port(&gateway_sandbox(pin->gateway, pin->file.sandbox)->listen));
-    for (size_t i = 0; i < names.count; i++)
-        if (pins_control_ask(pin->folder, names.items[i], PIN_ASK, buf_slice(&request), -1,
-                             &reply) &&
-            reply.answer == PIN_DONE) {
-            *pid = reply.gateway;
-            return names.items[i];
-        }
-    return NULL;
-}
 
 static bool ask_to_serve(struct pin_call *pin, const char *gateway, struct error *error)
 {
@@ -98,7 +79,8 @@ static int run(struct call *call)
     if (status != EXIT_OK)
         return status;
     struct workload workload = {pin.netns, pin.file.except_uid, pin.pid, .gateway = 0};
-    const char *gateway = find_gateway(call, &pin, &workload.gateway);
+    const char *gateway = call_running_gateway(
+        call, pin.folder, gateway_sandbox(pin.gateway, pin.file.sandbox), &workload.gateway);
     if (!gateway) {
         say("no running gateway answers for sandbox %s in %s; start postern serve first, with the "
             "same state folder",

@@ -14,6 +14,8 @@ services:
     <<: *confined
     image: ${POSTERN_IMAGE:-localhost/postern}
     restart: unless-stopped
+    # It is on both networks, and must not route between them.
+    sysctls: {net.ipv4.ip_forward: 0}
     environment:
       API_KEY: ${API_KEY:?set API_KEY to the real key}
     volumes:
@@ -23,11 +25,11 @@ services:
       closed: {ipv4_address: 172.30.99.2}
       outside: {}
 
-  # Leaves the agent's placeholders, proxy variables and trust bundle in a volume, and ends.
+  # Once the gateway serves, leaves the agent's variables and trust bundle in a volume, and ends.
   prepare:
     <<: *confined
     image: ${POSTERN_IMAGE:-localhost/postern}
-    command: [env, -c, /etc/postern/gateway.yaml, agent, --write, /run/postern]
+    command: [env, -c, /etc/postern/gateway.yaml, agent, --wait, 60s, --write, /run/postern]
     depends_on: [gateway]
     network_mode: none
     volumes:

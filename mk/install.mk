@@ -3,8 +3,10 @@
 PREFIX ?= /usr/local
 SHARE := $(BUILD)/share
 GENERATE = $(PYTHON) -B packaging/generate.py $(BUILD)/postern
-DOCUMENTS = $(wildcard README.md CONTRIBUTING.md LICENSE) $(shell find docs examples docker -type f \
-	-not -name '*.pyc')
+# By kind, since whoever tries an example may leave a key or a .env beside it.
+DOCUMENTS = $(wildcard README.md CONTRIBUTING.md LICENSE docs/*.md docs/*.png examples/*.md examples/*.py \
+	examples/*.yaml examples/*/*.yaml docker/*.yaml docker/*/*.yaml docker/*.Containerfile \
+	docker/*.apparmor docker/gateway-root docker/link-programs)
 INSTALLED = $(DESTDIR)$(PREFIX)
 IMAGE ?= localhost/postern
 ENGINE ?= $(if $(shell command -v podman),podman,docker)

@@ -1,10 +1,11 @@
 """`make install`, and what it derives from the executable."""
 import json
+import shutil
 import subprocess
 
 import pytest
 
-from harness.needs import need
+from harness.needs import ROOT, need
 from harness.shipping import assert_demo_passes_for_a_user, make, shell
 
 # Prints what zsh would be offered, in place of the functions that need a terminal.
@@ -32,6 +33,18 @@ def test_install_and_uninstall(postern, folder, tmp_path):
     (prefix / "share/man/man1/other.1").touch()
     make(tmp_path, "uninstall", *places)
     assert [path.name for path in prefix.rglob("*") if not path.is_dir()] == ["other.1"]
+
+
+def test_documents_are_installed_but_no_key_left_beside_them(share, tmp_path):
+    for name in "docs", "examples", "docker":
+        shutil.copytree(share / "doc/postern" / name, tmp_path / name)
+    for name in "docker/.env", "examples/kubernetes/api.key", "docs/agents.env":
+        (tmp_path / name).touch()
+    listed = shell(need("make"), "-sf", ROOT / "mk/install.mk", "BUILD=build",
+                   "--eval=list: ; @echo $(DOCUMENTS)", "list", cwd=tmp_path).split()
+    assert {"docs/deploy.md", "docker/compose/agent.yaml", "docker/gateway-root",
+            "examples/kubernetes/sidecar.yaml"} <= set(listed)
+    assert not [name for name in listed if name.endswith((".env", ".key"))]
 
 
 @pytest.mark.parametrize("page, expected", [

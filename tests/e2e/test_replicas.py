@@ -23,6 +23,17 @@ def test_written_variables_are_the_printed_ones(postern):
     assert "cannot" in postern(*command, "--write", shared / "env", expect=1).stderr
 
 
+def test_variables_wait_for_the_gateway(postern, serve):
+    gateway = serve({"network": {"allow": ["example.com"]}})
+    shared = postern.work / "shared"
+    command = ["env", "-c", gateway.file, "test", "--write", shared, "--wait"]
+    assert "duration" in postern(*command, "soon", expect=2).stderr
+    elsewhere = postern(*command, "1s", "--state", postern.folder / "other", expect=1)
+    assert "within 1s" in elsewhere.stderr and not shared.exists()
+    postern(*command, "60s")
+    assert (shared / "env.sh").exists()
+
+
 def test_placeholders_agree_only_with_a_shared_key(postern, serve, origin):
     value = postern.secret("KEY")
     key = postern.write("shared.key", "k" * 32)

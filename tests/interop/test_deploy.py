@@ -50,6 +50,8 @@ def test_compose(host, postern, folder):
     assert host.podman("exec", gateway, "sh", "-c", "echo shell", expect=None) == ""
 
     assert not host.reaches_host(agent)
+    pid = host.podman("inspect", "--format={{.State.Pid}}", gateway).strip()
+    assert shell("nsenter", "-n", "-t", pid, "cat", "/proc/sys/net/ipv4/ip_forward") == "0\n"
     assert "172.30.99." not in host.run("ip", "address"), "the host is on the closed network"
     host.podman("run", "--detach", "--name=control", "--network=postern_outside",
                 "localhost/agent", "sleep", "600")
