@@ -20,6 +20,8 @@ void buf_grow(struct buf *buf, size_t room)
     /* Sliding pays only when it moves no more than it frees; otherwise it would be quadratic. */
     if (buf->memory && buf->capacity - length >= room && buf->start >= length) {
         memcpy(buf->memory, buf->memory + buf->start, length);
+        if (buf->wipes)
+            explicit_bzero(buf->memory + buf->start, length);
     } else {
         size_t capacity = size_max(length + size_max(room, length), 256);
         if (buf->start == 0 && !buf->wipes) {

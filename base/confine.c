@@ -15,8 +15,9 @@ static const struct syscall_rule baseline[] = {
     ALLOW_CALL(writev),
     ALLOW_CALL(recvfrom),
     ALLOW_CALL(recvmsg),
-    ALLOW_CALL(sendto),
-    ALLOW_CALL(sendmsg),
+    /* With Fast Open, sending on a listener that was shut down would dial out. */
+    {.number = SCMP_SYS(sendto), .argument = 3, .mask = MSG_FASTOPEN, .value = 0},
+    {.number = SCMP_SYS(sendmsg), .argument = 2, .mask = MSG_FASTOPEN, .value = 0},
     ALLOW_CALL(close),
     ALLOW_CALL(epoll_create1),
     ALLOW_CALL(epoll_ctl),

@@ -12,7 +12,8 @@ from harness.processes import wait_until
 from harness.tracing import force_call
 
 FORBIDDEN = {
-    "edge": [("socket", socket.AF_INET, socket.SOCK_STREAM), ("openat",), ("execve",)],
+    "edge": [("socket", socket.AF_INET, socket.SOCK_STREAM), ("openat",), ("execve",),
+             ("sendmsg", 0, 0, socket.MSG_FASTOPEN)],
     "egress": [("socket", socket.AF_UNIX, socket.SOCK_STREAM),
                ("socket", socket.AF_INET, socket.SOCK_DGRAM), ("openat",), ("execve",)],
     "auditor": [("socket", socket.AF_INET, socket.SOCK_STREAM), ("execve",)],

@@ -6,7 +6,7 @@ from unittest import SkipTest
 
 from harness.needs import need_root
 
-CALLS = {"getpid": 39, "socket": 41, "execve": 59, "openat": 257}
+CALLS = {"getpid": 39, "socket": 41, "sendmsg": 46, "execve": 59, "openat": 257}
 _PEEK, _STEP, _GET_REGISTERS, _SET_REGISTERS, _DETACH = 1, 9, 12, 13, 17
 _SEIZE, _INTERRUPT = 0x4206, 0x4207
 _RAX, _RDX, _RSI, _RDI, _ORIGINAL_RAX, _RIP = 10, 12, 13, 14, 15, 16

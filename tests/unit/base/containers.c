@@ -26,6 +26,19 @@ Test(buf, bytes_leave_in_the_order_that_they_came)
     }
 }
 
+Test(buf, one_that_wipes_leaves_no_copy_behind_when_it_slides)
+{
+    SCOPED(buf_free) struct buf buf = {.wipes = true};
+    memset(buf_reserve(&buf, 200), 'x', 200);
+    buf_commit(&buf, 200);
+    buf_add_text(&buf, "key");
+    buf_consume(&buf, 200);
+    const char *before = buf.memory;
+    buf_reserve(&buf, 100);
+    cr_assert(buf.memory == before && slice_is(buf_slice(&buf), "key"));
+    cr_assert_eq(slice_find(slice_make(buf.memory + 3, 200), SLICE("key")), NOT_FOUND);
+}
+
 Test(arena, a_list_keeps_its_items_as_it_grows)
 {
     SCOPED(arena_free) struct arena arena = {0};
