@@ -55,8 +55,7 @@ static bool take_settings(struct admin *admin, struct wire *wire)
     wire_raw(wire, &admin->token, sizeof admin->token);
     arena_reset(&admin->arena);
     admin->hosts = (struct strings){0};
-    for (uint32_t left = wire_u32(wire); left && !wire->failed; left--)
-        strings_add(&admin->arena, &admin->hosts, arena_text(&admin->arena, wire_slice(wire)));
+    wire_strings(wire, &admin->arena, &admin->hosts);
     return wire_done(wire);
 }
 

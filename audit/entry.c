@@ -182,17 +182,6 @@ bool entry_parse(struct slice line, struct entry *entry)
     return slice_is(rest, "}");
 }
 
-static void add_utf8(struct buf *out, uint32_t c)
-{
-    if (c >= 0x800) {
-        buf_add_byte(out, (char)(0xe0 | c >> 12));
-        buf_add_byte(out, (char)(0x80 | (c >> 6 & 0x3f)));
-    } else if (c >= 0x80) {
-        buf_add_byte(out, (char)(0xc0 | c >> 6));
-    }
-    buf_add_byte(out, (char)(c < 0x80 ? c : 0x80 | (c & 0x3f)));
-}
-
 static struct slice unescape(struct slice inside, struct buf *scratch)
 {
     if (slice_find_byte(inside, '\\') == NOT_FOUND)
@@ -202,7 +191,7 @@ static struct slice unescape(struct slice inside, struct buf *scratch)
         uint32_t c = 0;
         size_t length = inside.ptr[0] == '\\' ? decode_escape(inside, &c) : 0;
         if (length)
-            add_utf8(scratch, c);
+            utf8_encode(scratch, c);
         else
             buf_add_byte(scratch, inside.ptr[0]);
         inside = slice_from(inside, size_max(length, 1));

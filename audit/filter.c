@@ -4,19 +4,14 @@
 #include "base/clock.h"
 #include "policy/match.h"
 
-static char *copy(struct arena *arena, const char *text)
-{
-    return text ? arena_text(arena, slice_of(text)) : NULL;
-}
-
 void filter_init(struct filter *filter, const struct query_filter *wanted)
 {
     *filter = (struct filter){.wanted = *wanted};
-    filter->wanted.chain = copy(&filter->arena, wanted->chain);
-    filter->wanted.sandbox = copy(&filter->arena, wanted->sandbox);
-    filter->wanted.secret = copy(&filter->arena, wanted->secret);
-    filter->wanted.id = copy(&filter->arena, wanted->id);
-    char *host = copy(&filter->arena, wanted->host);
+    filter->wanted.chain = arena_text_or_null(&filter->arena, wanted->chain);
+    filter->wanted.sandbox = arena_text_or_null(&filter->arena, wanted->sandbox);
+    filter->wanted.secret = arena_text_or_null(&filter->arena, wanted->secret);
+    filter->wanted.id = arena_text_or_null(&filter->arena, wanted->id);
+    char *host = arena_text_or_null(&filter->arena, wanted->host);
     for (char *c = host; c && *c; c++)
         *c = ascii_lower(*c);
     filter->wanted.host = host;

@@ -43,6 +43,11 @@ struct address address_unmapped(const struct address *address)
     return plain;
 }
 
+bool address_is_unspecified(const struct address *address)
+{
+    return address_equal(address, &(struct address){.version = address->version});
+}
+
 bool address_is_loopback(const struct address *address)
 {
     static const struct address loopback6 = {6, {[15] = 1}};

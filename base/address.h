@@ -35,6 +35,7 @@ MUST_CHECK bool address_parse(struct slice text, struct address *address);
 struct address_text address_format(const struct address *address); /* without brackets */
 bool address_equal(const struct address *a, const struct address *b);
 bool address_is_loopback(const struct address *address);
+bool address_is_unspecified(const struct address *address); /* 0.0.0.0 or :: */
 /* ::ffff:a.b.c.d as a.b.c.d; any other as it is. */
 struct address address_unmapped(const struct address *address);
 

@@ -62,6 +62,11 @@ struct slice arena_copy(struct arena *arena, struct slice bytes)
     return slice_make(arena_text(arena, bytes), bytes.len);
 }
 
+char *arena_text_or_null(struct arena *arena, const char *text)
+{
+    return text ? arena_text(arena, slice_of(text)) : NULL;
+}
+
 char *arena_format(struct arena *arena, const char *format, ...)
 {
     SCOPED(buf_free) struct buf text = {0};
@@ -118,6 +123,12 @@ void strings_add(struct arena *arena, struct strings *list, const char *text)
 {
     list->items = arena_extend(arena, (void *)list->items, list->count, sizeof *list->items);
     list->items[list->count++] = arena_text(arena, slice_of(text));
+}
+
+void strings_add_once(struct arena *arena, struct strings *list, const char *text)
+{
+    if (text && !strings_contain(list, slice_of(text)))
+        strings_add(arena, list, text);
 }
 
 bool strings_contain(const struct strings *list, struct slice text)

@@ -14,6 +14,7 @@ MUST_CHECK __attribute__((returns_nonnull)) void *arena_new(struct arena *arena,
 /* Copies, each with a NUL after it. */
 struct slice arena_copy(struct arena *arena, struct slice bytes);
 char *arena_text(struct arena *arena, struct slice bytes);
+char *arena_text_or_null(struct arena *arena, const char *text); /* NULL for NULL */
 char *arena_format(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Returns an array with the `count` elements of `items` and one zeroed element more. `items` must
@@ -33,4 +34,6 @@ struct strings {
 
 /* Appends a copy. The list must have been built by this function alone. */
 void strings_add(struct arena *arena, struct strings *list, const char *text);
+/* The same, unless `text` is NULL or is there already. */
+void strings_add_once(struct arena *arena, struct strings *list, const char *text);
 bool strings_contain(const struct strings *list, struct slice text);

@@ -1,15 +1,32 @@
+/* The EVP interface allocates for every hash, which costs as much as hashing a record does. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
 #include "base/digest.h"
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
+#include <openssl/sha.h>
 
 #include "base/error.h"
 
 struct digest digest_of(struct slice bytes)
 {
+    SHA256_CTX context;
     struct digest digest;
-    if (EVP_Digest(bytes.ptr, bytes.len, digest.bytes, NULL, EVP_sha256(), NULL) != 1)
+    if (!SHA256_Init(&context) || !SHA256_Update(&context, bytes.ptr, bytes.len) ||
+        !SHA256_Final(digest.bytes, &context))
         die("OpenSSL cannot compute SHA-256");
+    OPENSSL_cleanse(&context, sizeof context);
+    return digest;
+}
+
+struct digest digest_keyed(struct slice key, struct slice bytes)
+{
+    struct digest digest;
+    if (!EVP_Q_mac(NULL, "HMAC", NULL, "SHA256", NULL, key.ptr, key.len,
+                   (const unsigned char *)bytes.ptr, bytes.len, digest.bytes, sizeof digest.bytes,
+                   NULL))
+        die("OpenSSL cannot compute HMAC-SHA-256");
     return digest;
 }
 

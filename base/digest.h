@@ -1,4 +1,4 @@
-/* SHA-256 of bytes that are all at hand. Off the hot path only. */
+/* SHA-256 and its HMAC, as values. They end the process where OpenSSL cannot supply them. */
 #pragma once
 
 #include "base/slice.h"
@@ -8,6 +8,7 @@ struct digest {
 };
 
 struct digest digest_of(struct slice bytes);
+struct digest digest_keyed(struct slice key, struct slice bytes);
 /* Takes the same time wherever they differ. */
 bool digest_equal(const struct digest *a, const struct digest *b);
 

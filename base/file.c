@@ -125,6 +125,13 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+void folder_close(DIR **folder)
+{
+    if (*folder)
+        closedir(*folder);
+    *folder = NULL;
+}
+
 bool folder_create(const char *path, mode_t mode, struct error *error)
 {
     if (is_folder(path))

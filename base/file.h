@@ -1,6 +1,7 @@
 /* Files and descriptors. Every descriptor that postern opens is close-on-exec. */
 #pragma once
 
+#include <dirent.h>
 #include <sys/types.h>
 
 #include "base/buf.h"
@@ -26,6 +27,8 @@ MUST_CHECK bool file_replace(const char *path, struct slice contents, mode_t mod
  * read the same contents. */
 MUST_CHECK bool file_create_once(const char *path, struct slice contents, mode_t mode,
                                  struct error *error);
+/* Accepts a pointer to NULL. Suits SCOPED. */
+void folder_close(DIR **folder);
 /* Makes the folder and any missing parents. */
 MUST_CHECK bool folder_create(const char *path, mode_t mode, struct error *error);
 /* Removes a folder and all in it, following no symlink and entering no other mount. */

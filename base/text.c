@@ -25,6 +25,30 @@ size_t utf8_decode(struct slice text, uint32_t *code_point)
     return length;
 }
 
+bool utf8_is_valid(struct slice text)
+{
+    uint32_t code_point;
+    unsigned char all = 0;
+    for (size_t i = 0; i < text.len; i++)
+        all |= (unsigned char)text.ptr[i];
+    while (all >= 0x80 && text.len) {
+        size_t length = utf8_decode(text, &code_point);
+        if (length == 0)
+            return false;
+        text = slice_from(text, length);
+    }
+    return true;
+}
+
+void utf8_encode(struct buf *out, uint32_t code_point)
+{
+    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
+    unsigned more = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+    buf_add_byte(out, (char)(leads[more] | code_point >> (6 * more)));
+    while (more--)
+        buf_add_byte(out, (char)(0x80 | (code_point >> (6 * more) & 0x3f)));
+}
+
 /* Whether a terminal or a line-based reader would act on it rather than show it. */
 static bool is_control(uint32_t c)
 {

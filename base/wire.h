@@ -2,6 +2,7 @@
  * A reader that runs short stays failed and yields zeros, so check once, with wire_done(). */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buf.h"
 
 static inline void wire_add_raw(struct buf *out, const void *bytes, size_t size)
@@ -34,6 +35,14 @@ static inline void wire_add_slice(struct buf *out, struct slice bytes)
 {
     wire_add_u32(out, (uint32_t)bytes.len);
     buf_add(out, bytes);
+}
+
+/* Their count, then each. */
+static inline void wire_add_strings(struct buf *out, const struct strings *list)
+{
+    wire_add_u32(out, (uint32_t)list->count);
+    for (size_t i = 0; i < list->count; i++)
+        wire_add_slice(out, slice_of(list->items[i]));
 }
 
 struct wire {
@@ -89,6 +98,13 @@ static inline uint64_t wire_u64(struct wire *wire)
 static inline struct slice wire_slice(struct wire *wire)
 {
     return wire_take(wire, wire_u32(wire));
+}
+
+/* Appends copies to `list`. */
+static inline void wire_strings(struct wire *wire, struct arena *arena, struct strings *list)
+{
+    for (uint32_t left = wire_u32(wire); left && !wire->failed; left--)
+        strings_add(arena, list, arena_text(arena, wire_slice(wire)));
 }
 
 /* Whether every field was there and nothing is left over. */

@@ -9,10 +9,7 @@ enum exit_status {
     EXIT_OK = 0,
     EXIT_NO = 1,    /* a negative answer, or a failure at work */
     EXIT_USAGE = 2, /* a wrong call or an invalid file */
-    EXIT_TIME_LIMIT = 124,
     EXIT_RUN_FAILED = 125,
-    EXIT_DENIED = 126,
-    EXIT_NOT_FOUND = 127,
 };
 
 struct option_spec {

@@ -1,14 +1,13 @@
 /* postern doctor: tries each thing that a sandbox may need, and gives the fix for what fails. */
 #include <stdio.h>
 
+#include "base/landlock.h"
 #include "base/text.h"
 #include "certs/trust.h"
 #include "cli/commands.h"
 #include "netpolicy/lock.h"
 #include "sandbox/container_probe.h"
 #include "sandbox/probe.h"
-
-#define LANDLOCK_ABI_USABLE 2
 
 struct check {
     const char *name;
@@ -30,13 +29,13 @@ static bool can_pin(struct error *error)
 
 static bool has_landlock(struct error *error)
 {
-    return probe_landlock() >= LANDLOCK_ABI_USABLE ||
+    return landlock_abi() >= LANDLOCK_ABI_REFER ||
            fail(error, "this kernel has no usable Landlock, so mounts alone confine files");
 }
 
 static bool blocks_sockets(struct error *error)
 {
-    return probe_landlock() >= LANDLOCK_ABI_SOCKETS ||
+    return landlock_abi() >= LANDLOCK_ABI_SOCKETS ||
            fail(error, "only the sockets that exist when a sandbox starts are hidden from it");
 }
 

@@ -23,8 +23,7 @@ static struct strings programs_of(struct call *call)
     struct strings programs = call_values(call, "program");
     for (size_t i = 0, given = programs.count; i < given; i++) {
         SCOPED(text_free) char *target = realpath(programs.items[i], NULL);
-        if (target && !strings_contain(&programs, slice_of(target)))
-            strings_add(&call->arena, &programs, target);
+        strings_add_once(&call->arena, &programs, target);
     }
     return programs;
 }

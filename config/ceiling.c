@@ -173,8 +173,7 @@ static void check_paths(struct narrowing *n, const char *key, const struct strin
 static void add_all(struct arena *arena, struct strings *list, const struct strings *more)
 {
     for (size_t i = 0; i < more->count; i++)
-        if (!strings_contain(list, slice_of(more->items[i])))
-            strings_add(arena, list, more->items[i]);
+        strings_add_once(arena, list, more->items[i]);
 }
 
 static const struct pair *find_pair(const struct pairs *pairs, const char *name)

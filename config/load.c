@@ -1,11 +1,11 @@
 #include "config/load.h"
 
 #include <errno.h>
-#include <openssl/sha.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -30,11 +30,9 @@ static void document_free(struct document *document)
 
 static const char *hash_text(struct arena *arena, struct slice bytes)
 {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
+    struct digest digest = digest_of(bytes);
     SCOPED(buf_free) struct buf hex = {0};
-    if (!SHA256((const unsigned char *)(bytes.len ? bytes.ptr : ""), bytes.len, digest))
-        die("OpenSSL cannot compute SHA-256");
-    hex_encode(&hex, slice_make(digest, sizeof digest));
+    hex_encode(&hex, digest_slice(&digest));
     return arena_text(arena, buf_slice(&hex));
 }
 

@@ -163,7 +163,7 @@ static const struct node *read_node(struct parser *parser, unsigned depth)
     const char *anchor = (const char *)(is_scalar ? event->data.scalar.anchor
                                         : is_list ? event->data.sequence_start.anchor
                                                   : event->data.mapping_start.anchor);
-    anchor = anchor ? arena_text(parser->arena, slice_of(anchor)) : NULL;
+    anchor = arena_text_or_null(parser->arena, anchor);
     struct origin origin = place(parser, event->start_mark);
     struct node *node = arena_new(parser->arena, 1, sizeof *node);
     *node = (struct node){.line = origin.line, .column = origin.column, .text = ""};

@@ -35,7 +35,8 @@ static void list_drop_last(void *list)
     memcpy(list, &copy, sizeof copy);
 }
 
-size_t spelling_distance(const char *a, const char *b)
+/* How many single edits turn one word into the other, ignoring letter case. */
+static size_t spelling_distance(const char *a, const char *b)
 {
     size_t row[WORD_LIMIT + 1], a_length = strnlen(a, WORD_LIMIT), length = strnlen(b, WORD_LIMIT);
     for (size_t j = 0; j <= length; j++)

@@ -39,6 +39,3 @@ void reader_error(struct reader *reader, const struct node *node, const char *fo
     PRINTF_LIKE(3, 4);
 /* For `return reject(reader, node, ...)`. */
 #define reject(...) (reader_error(__VA_ARGS__), error_false())
-
-/* How many single edits turn one word into the other, ignoring letter case. */
-size_t spelling_distance(const char *a, const char *b);

@@ -5,15 +5,6 @@
 
 #define ESCAPE_LENGTH 6 /* \uXXXX */
 
-static void add_utf8(struct buf *out, uint32_t code)
-{
-    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    unsigned more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    buf_add_byte(out, (char)(leads[more] | code >> (6 * more)));
-    while (more--)
-        buf_add_byte(out, (char)(0x80 | (code >> (6 * more) & 0x3f)));
-}
-
 /* The character that two UTF-16 units stand for, or 0 where they are no pair. */
 static uint32_t join_surrogates(uint32_t high, uint32_t low)
 {
@@ -35,7 +26,7 @@ static void add_utf16(struct buf *out, struct slice bytes, bool is_big_endian)
     for (size_t i = 0; i < bytes.len; i += 2) {
         uint32_t unit = unit_at(bytes, i, is_big_endian);
         uint32_t joined = join_surrogates(unit, unit_at(bytes, i + 2, is_big_endian));
-        add_utf8(out, joined ? joined : unit);
+        utf8_encode(out, joined ? joined : unit);
         i += joined ? 2 : 0;
     }
 }
@@ -62,7 +53,7 @@ static void add_json(struct buf *out, struct slice text)
             join_surrogates(escaped_unit(text), escaped_unit(slice_from(text, ESCAPE_LENGTH)));
         size_t length = joined ? 2 * ESCAPE_LENGTH : text.ptr[0] == '\\' ? 2 : 1;
         if (joined)
-            add_utf8(out, joined);
+            utf8_encode(out, joined);
         else
             buf_add(out, slice_head(text, length));
         text = slice_from(text, length);

@@ -215,11 +215,6 @@ void policy_validate(const struct policy *policy, const struct node *root, const
     check_environment(policy, origin_of_key(root, file, "process", "env"), report);
 }
 
-static bool is_unspecified(const struct address *address)
-{
-    return address_equal(address, &(struct address){.version = address->version});
-}
-
 static bool listeners_clash(const struct listen_address *a, const struct listen_address *b)
 {
     if (a->unix_path || b->unix_path)
@@ -227,7 +222,8 @@ static bool listeners_clash(const struct listen_address *a, const struct listen_
     const struct address *first = &a->endpoint.address, *second = &b->endpoint.address;
     return a->endpoint.port && a->endpoint.port == b->endpoint.port &&
            first->version == second->version &&
-           (address_equal(first, second) || is_unspecified(first) || is_unspecified(second));
+           (address_equal(first, second) || address_is_unspecified(first) ||
+            address_is_unspecified(second));
 }
 
 void gateway_validate(const struct gateway *gateway, struct report *report)

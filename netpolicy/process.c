@@ -24,13 +24,6 @@ pid_t proc_next(DIR *folder)
     return 0;
 }
 
-void proc_close(DIR **folder)
-{
-    if (*folder)
-        closedir(*folder);
-    *folder = NULL;
-}
-
 /* `value` ends at a line end within a NUL-ended text. */
 static void read_field(struct slice name, struct slice value, struct process_status *status)
 {

@@ -14,8 +14,6 @@ struct proc_path {
 struct proc_path proc_path(pid_t pid, const char *name);
 /* The next entry that is a number, or 0. Accepts NULL. */
 pid_t proc_next(DIR *folder);
-/* Accepts a pointer to NULL. Suits SCOPED. */
-void proc_close(DIR **folder);
 
 struct process_status {
     char name[16];

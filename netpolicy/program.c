@@ -37,7 +37,7 @@ static uint64_t namespace_of(int diag)
 
 static bool holds(pid_t pid, const char *socket_name)
 {
-    SCOPED(proc_close) DIR *fds = opendir(proc_path(pid, "fd").text);
+    SCOPED(folder_close) DIR *fds = opendir(proc_path(pid, "fd").text);
     char target[32];
     for (const struct dirent *entry; fds && (entry = readdir(fds));) {
         ssize_t length = readlinkat(dirfd(fds), entry->d_name, target, sizeof target);
@@ -50,7 +50,7 @@ static bool holds(pid_t pid, const char *socket_name)
 /* A child may have inherited the socket, so of related holders the eldest is taken. */
 static pid_t find_holder(uint64_t netns, uint32_t inode)
 {
-    SCOPED(proc_close) DIR *all = opendir("/proc");
+    SCOPED(folder_close) DIR *all = opendir("/proc");
     char socket_name[32];
     pid_t holder = 0;
     snprintf(socket_name, sizeof socket_name, "socket:[%u]", inode);

@@ -74,7 +74,7 @@ static void list_realms(struct inspection *inspection)
 
 static uint32_t find_excepted_uid(const struct inspection *inspection)
 {
-    SCOPED(proc_close) DIR *all = opendir("/proc");
+    SCOPED(folder_close) DIR *all = opendir("/proc");
     for (pid_t pid; (pid = proc_next(all));)
         if (user_namespace_of(pid) == inspection->realms[0].inode)
             return uid_from_outside(pid, inspection->workload->except_uid);
@@ -144,7 +144,7 @@ static bool check_thread(struct inspection *inspection, pid_t pid, pid_t thread,
 
 static bool check_process(struct inspection *inspection, pid_t pid, struct error *error)
 {
-    SCOPED(proc_close) DIR *threads = opendir(proc_path(pid, "task").text);
+    SCOPED(folder_close) DIR *threads = opendir(proc_path(pid, "task").text);
     for (pid_t thread; (thread = proc_next(threads));)
         if (!check_thread(inspection, pid, thread, error))
             return false;
@@ -156,7 +156,7 @@ bool workload_check(const struct workload *workload, struct workload_findings *f
 {
     struct inspection inspection = {
         .workload = workload, .netns = namespace_inode(workload->netns), .findings = findings};
-    SCOPED(proc_close) DIR *all = opendir("/proc");
+    SCOPED(folder_close) DIR *all = opendir("/proc");
     *findings = (struct workload_findings){0};
     list_realms(&inspection);
     if (!all || inspection.realm_count == 0)

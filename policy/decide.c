@@ -170,8 +170,8 @@ static bool address_is_allowed(const struct policy *policy, const struct facts *
 
 static bool is_this_machine(const struct address *address)
 {
-    struct address plain = address_unmapped(address), unspecified = {.version = plain.version};
-    return address_is_loopback(&plain) || address_equal(&plain, &unspecified);
+    struct address plain = address_unmapped(address);
+    return address_is_loopback(&plain) || address_is_unspecified(&plain);
 }
 
 /* Another name for a provider's address would be a way round the inference rules. */

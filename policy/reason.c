@@ -49,7 +49,8 @@ enum reason reason_from_code(struct slice code)
     return REASON_NONE;
 }
 
-uint16_t reason_status(enum reason reason)
+/* The usual HTTP status. */
+static uint16_t reason_status(enum reason reason)
 {
     return reasons[reason].status;
 }

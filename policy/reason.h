@@ -35,8 +35,6 @@ enum reason {
 const char *reason_code(enum reason reason);
 /* REASON_NONE where the code is unknown. */
 enum reason reason_from_code(struct slice code);
-/* The usual HTTP status. */
-uint16_t reason_status(enum reason reason);
 /* The error type of RFC 9209, for Proxy-Status. */
 const char *reason_proxy_error(enum reason reason);
 

@@ -9,7 +9,6 @@
 #include <linux/openat2.h>
 
 #include "base/file.h"
-#include "netpolicy/process.h"
 #include "sandbox/container_helper/plan.h"
 #include "sandbox/container_image.h"
 #include "sandbox/mounts.h"
@@ -57,7 +56,7 @@ static void search_folder(struct programs *programs, const char *folder, struct 
                           struct strings *pending)
 {
     SCOPED(fd_close) int fd = open_in_image(folder, O_RDONLY | O_DIRECTORY);
-    SCOPED(proc_close) DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    SCOPED(folder_close) DIR *entries = fd < 0 ? NULL : fdopendir(fd);
     if (entries)
         fd_take(&fd);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {

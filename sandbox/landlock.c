@@ -3,25 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <linux/landlock.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/file.h"
-#include "sandbox/probe.h"
+#include "base/landlock.h"
 
-/* Rights that are newer than the headers which postern must build with. */
-#define ACCESS_TRUNCATE (UINT64_C(1) << 14)
-#define ACCESS_RESOLVE_UNIX (UINT64_C(1) << 16)
-#define ABI_REFER 2
-#define ABI_TRUNCATE 3
-
-#define ACCESS_FIRST_ABI ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
 #define ACCESS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define ACCESS_CHANGE_FILE (LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
 #define ACCESS_WRITE                                                                               \
-    ((ACCESS_FIRST_ABI | LANDLOCK_ACCESS_FS_REFER | ACCESS_TRUNCATE) & ~LANDLOCK_ACCESS_FS_EXECUTE)
+    ((ACCESS_FIRST_ABI | ACCESS_REFER | ACCESS_TRUNCATE) & ~LANDLOCK_ACCESS_FS_EXECUTE)
 #define ACCESS_OF_FILES                                                                            \
     (LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | ACCESS_CHANGE_FILE |              \
      ACCESS_RESOLVE_UNIX)
@@ -50,12 +40,6 @@ struct ruleset {
     int problem; /* the first errno */
 };
 
-int probe_landlock(void)
-{
-    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    return abi < 0 ? 0 : (int)abi;
-}
-
 static void allow_descriptor(struct ruleset *ruleset, int fd, uint64_t access)
 {
     struct stat status;
@@ -64,14 +48,10 @@ static void allow_descriptor(struct ruleset *ruleset, int fd, uint64_t access)
     /* A socket of the host's answers only where the policy names that very file for writing. */
     if (S_ISSOCK(status.st_mode) && (access & LANDLOCK_ACCESS_FS_WRITE_FILE))
         access |= ACCESS_RESOLVE_UNIX;
-    struct landlock_path_beneath_attr rule = {
-        .allowed_access =
-            access & ruleset->handled & (S_ISDIR(status.st_mode) ? UINT64_MAX : ACCESS_OF_FILES),
-        .parent_fd = fd};
+    access &= ruleset->handled & (S_ISDIR(status.st_mode) ? UINT64_MAX : ACCESS_OF_FILES);
     /* EBADFD is a pipe or the like, which has no path to restrict. */
-    if (rule.allowed_access != 0 &&
-        syscall(SYS_landlock_add_rule, ruleset->fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0 &&
-        errno != EBADFD && !ruleset->problem)
+    if (access != 0 && !landlock_allow(ruleset->fd, fd, access) && errno != EBADFD &&
+        !ruleset->problem)
         ruleset->problem = errno;
 }
 
@@ -121,30 +101,24 @@ static void allow_programs(struct ruleset *ruleset, const struct strings *allowe
     }
 }
 
-static uint64_t rights_of(int abi)
-{
-    return ACCESS_FIRST_ABI | LANDLOCK_ACCESS_FS_REFER |
-           (abi >= ABI_TRUNCATE ? ACCESS_TRUNCATE : 0) |
-           (abi >= LANDLOCK_ABI_SOCKETS ? ACCESS_RESOLVE_UNIX : 0);
-}
-
 bool landlock_enter(const struct orders *orders, const struct strings *allowed, struct error *error)
 {
-    int abi = probe_landlock();
+    int abi = landlock_abi();
     /* The first version forbids every move between folders, which no build survives. */
-    if (abi < ABI_REFER)
+    if (abi < LANDLOCK_ABI_REFER)
         return !allowed || fail(error, "process.allow cannot be enforced: this kernel has no "
                                        "Landlock; add landlock to its lsm= parameter");
-    struct landlock_ruleset_attr setup = {
-        .handled_access_fs = rights_of(abi) & (allowed ? UINT64_MAX : ~LANDLOCK_ACCESS_FS_EXECUTE)};
-    SCOPED(fd_close) int fd = (int)syscall(SYS_landlock_create_ruleset, &setup, sizeof setup, 0);
+    uint64_t known =
+        landlock_file_rights(abi) | (abi >= LANDLOCK_ABI_SOCKETS ? ACCESS_RESOLVE_UNIX : 0);
+    uint64_t handled = known & (allowed ? UINT64_MAX : ~LANDLOCK_ACCESS_FS_EXECUTE);
+    SCOPED(fd_close) int fd = landlock_open(handled);
     if (fd < 0)
         return fail_errno(error, "cannot make a Landlock ruleset");
-    struct ruleset ruleset = {.fd = fd, .handled = setup.handled_access_fs};
+    struct ruleset ruleset = {.fd = fd, .handled = handled};
     allow_view(&ruleset, orders);
     if (allowed)
         allow_programs(&ruleset, allowed);
     errno = ruleset.problem;
-    return (!ruleset.problem && syscall(SYS_landlock_restrict_self, fd, 0) == 0) ||
+    return (!ruleset.problem && landlock_restrict(fd)) ||
            fail_errno(error, "cannot enter the Landlock ruleset");
 }

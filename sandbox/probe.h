@@ -5,13 +5,8 @@
 #include "base/error.h"
 #include "policy/policy.h"
 
-/* From this version, Landlock keeps a sandbox from the host's pathname sockets. */
-#define LANDLOCK_ABI_SOCKETS 9
-
 /* The namespaces that `run` makes, and a /proc of their own. */
 MUST_CHECK bool probe_namespaces(struct error *error);
-/* Landlock's ABI version, or 0 where there is none. */
-int probe_landlock(void);
 /* Seccomp filters with user notification, which records denied programs. */
 MUST_CHECK bool probe_seccomp(struct error *error);
 /* Whether this user could have these limits. */

@@ -37,25 +37,20 @@ static bool is_stand_in(const struct programs *programs, const struct stat *stat
            (size_t)status->st_size == programs->stand_in_text.len;
 }
 
-static void add_once(struct arena *arena, struct strings *list, const char *text)
-{
-    if (!strings_contain(list, slice_of(text)))
-        strings_add(arena, list, text);
-}
-
 /* The canonical paths of all that an entry of either list stands for here. */
 static void look_up(struct programs *programs, const char *entry, struct strings *found)
 {
     struct arena *arena = &programs->arena;
     if (is_path(entry)) {
-        add_once(arena, found, trace_path(arena, view_expand(arena, programs->view, entry)).real);
+        strings_add_once(arena, found,
+                         trace_path(arena, view_expand(arena, programs->view, entry)).real);
         return;
     }
     for (size_t i = 0; i < programs->folders.count; i++) {
         struct trace program =
             trace_path(arena, path_join(arena, programs->folders.items[i], entry));
         if (S_ISREG(program.mode))
-            add_once(arena, found, program.real);
+            strings_add_once(arena, found, program.real);
     }
 }
 
@@ -67,7 +62,7 @@ static void list_folders(struct programs *programs, const char *search_path)
     for (size_t i = 0; i < folders.count; i++) {
         struct trace folder = trace_path(arena, folders.items[i]);
         if (S_ISDIR(folder.mode) && strcmp(folder.real, DENIED_FOLDER) != 0)
-            add_once(arena, &programs->folders, folder.real);
+            strings_add_once(arena, &programs->folders, folder.real);
     }
 }
 
@@ -76,12 +71,12 @@ static void list_denied(struct programs *programs, const char *entry)
     struct strings found = {0};
     look_up(programs, entry, &found);
     if (is_path(entry))
-        add_once(&programs->arena, &programs->denied_paths,
-                 view_expand(&programs->arena, programs->view, entry));
+        strings_add_once(&programs->arena, &programs->denied_paths,
+                         view_expand(&programs->arena, programs->view, entry));
     for (size_t i = 0; i < found.count; i++)
         if (!name_is_among(path_name(found.items[i]), multi_call) ||
             strcmp(path_name(found.items[i]), path_name(entry)) == 0)
-            add_once(&programs->arena, &programs->denied_paths, found.items[i]);
+            strings_add_once(&programs->arena, &programs->denied_paths, found.items[i]);
 }
 
 static void list_allowed(struct programs *programs)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/landlock.h"
 #include "sandbox/probe.h"
 #include "sandbox/repository.h"
 #include "sandbox/trace.h"
@@ -291,7 +292,7 @@ bool view_plan_guards(struct arena *arena, const struct view_request *request,
         if (mount->kind == VIEW_WRITE && !protect_repository(&planner, mount->source, error))
             return false;
     }
-    if ((request->is_for_container || probe_landlock() < LANDLOCK_ABI_SOCKETS) &&
+    if ((request->is_for_container || landlock_abi() < LANDLOCK_ABI_SOCKETS) &&
         !hide_host_sockets(&planner, error))
         return false;
     order_guards(view);

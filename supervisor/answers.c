@@ -70,13 +70,6 @@ static struct program_answer find_program(const struct tenant *tenant,
     return program_find(&query, arena);
 }
 
-static void add_strings(struct buf *out, const struct strings *list)
-{
-    wire_add_u32(out, (uint32_t)list->count);
-    for (size_t i = 0; i < list->count; i++)
-        wire_add_slice(out, slice_of(list->items[i]));
-}
-
 bool answer_egress(void *context, struct channel_message *message)
 {
     struct crew *crew = context;
@@ -89,8 +82,8 @@ bool answer_egress(void *context, struct channel_message *message)
     struct program_answer answer = find_program(crew->tenant, &client, &arena);
     struct buf *out = channel_begin(crew->egress.control, EGRESS_PROGRAMS);
     wire_add_u64(out, client.serial);
-    add_strings(out, &answer.chain);
-    add_strings(out, &answer.aliases);
+    wire_add_strings(out, &answer.chain);
+    wire_add_strings(out, &answer.aliases);
     channel_end(crew->egress.control);
     return true;
 }

@@ -1,13 +1,9 @@
 #include "supervisor/changes.h"
 
-#include <sys/stat.h>
+#include "base/stamp.h"
 
 enum {
     LOOK_EVERY_MS = 200
-};
-
-struct stamp {
-    int64_t device, inode, size, seconds, nanoseconds;
 };
 
 struct followed_file {
@@ -15,21 +11,12 @@ struct followed_file {
     struct stamp stamp;
 };
 
-static struct stamp stamp_of(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return (struct stamp){0};
-    return (struct stamp){(int64_t)status.st_dev, (int64_t)status.st_ino, status.st_size,
-                          status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
-}
-
 static bool refresh_stamps(struct changes *changes)
 {
     bool any_differs = false;
     for (size_t i = 0; i < changes->count; i++) {
         struct stamp now = stamp_of(changes->files[i].path);
-        any_differs = any_differs || memcmp(&now, &changes->files[i].stamp, sizeof now) != 0;
+        any_differs = any_differs || !stamp_equal(&now, &changes->files[i].stamp);
         changes->files[i].stamp = now;
     }
     return any_differs;

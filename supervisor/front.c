@@ -110,9 +110,7 @@ static void send_settings(struct front *front)
 {
     struct buf *out = channel_begin(front->control, ADMIN_SETTINGS);
     wire_add_raw(out, &front->token, sizeof front->token);
-    wire_add_u32(out, (uint32_t)front->hosts.count);
-    for (size_t i = 0; i < front->hosts.count; i++)
-        wire_add_slice(out, slice_of(front->hosts.items[i]));
+    wire_add_strings(out, &front->hosts);
     channel_end(front->control);
 }
 

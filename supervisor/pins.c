@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/table.h"
-#include "netpolicy/process.h"
 #include "supervisor/pins_control.h"
 #include "supervisor/pins_served.h"
 
@@ -126,7 +125,7 @@ static void restore(struct pins *pins, const struct pin_file *file)
 
 static void restore_all(struct pins *pins)
 {
-    SCOPED(proc_close) DIR *entries = opendir(pins->folder);
+    SCOPED(folder_close) DIR *entries = opendir(pins->folder);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         SCOPED(text_free) char *path = memory_format("%s/%s", pins->folder, entry->d_name);
         struct pin_file file;

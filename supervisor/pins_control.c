@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "netpolicy/process.h"
 
 #define SUFFIX ".sock"
 #define WAIT_MS 30000
@@ -33,7 +32,7 @@ static int open_socket(const char *folder, const char *name, bool listens)
 struct strings pins_control_list(const char *folder, struct arena *arena)
 {
     struct strings names = {0};
-    SCOPED(proc_close) DIR *entries = opendir(folder);
+    SCOPED(folder_close) DIR *entries = opendir(folder);
     for (const struct dirent *entry; entries && (entry = readdir(entries));)
         if (slice_ends(slice_of(entry->d_name), SUFFIX))
             strings_add(arena, &names, entry->d_name);

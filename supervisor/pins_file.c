@@ -122,7 +122,7 @@ static int open_if_same(struct pin_file *pin, const char *path)
 
 static int search_named(struct pin_file *pin)
 {
-    SCOPED(proc_close) DIR *named = opendir(NAMED_NAMESPACES);
+    SCOPED(folder_close) DIR *named = opendir(NAMED_NAMESPACES);
     int netns = -1;
     for (const struct dirent *entry; netns < 0 && named && (entry = readdir(named));) {
         SCOPED(text_free) char *path = memory_format(NAMED_NAMESPACES "/%s", entry->d_name);
@@ -133,7 +133,7 @@ static int search_named(struct pin_file *pin)
 
 static int search_processes(struct pin_file *pin)
 {
-    SCOPED(proc_close) DIR *all = opendir("/proc");
+    SCOPED(folder_close) DIR *all = opendir("/proc");
     int netns = -1;
     for (pid_t pid; netns < 0 && (pid = proc_next(all));)
         netns = open_if_same(pin, proc_path(pid, "ns/net").text);

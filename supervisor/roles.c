@@ -10,10 +10,9 @@
 #include "proxy/edge/control.h"
 #include "proxy/egress/control.h"
 #include "proxy/resolver/resolver.h"
+#include "sandbox/container.h"
 #include "sandbox/sandbox.h"
 #include "vault/fetch.h"
-
-int container_main(void);
 
 static const struct role_entry {
     const char *name;

@@ -6,16 +6,11 @@
 #include "supervisor/briefing.h"
 #include "supervisor/listen.h"
 
-static const char *copy_text(struct arena *arena, const char *text)
-{
-    return text ? arena_text(arena, slice_of(text)) : NULL;
-}
-
 static struct sandbox_config copy_config(struct arena *arena, const struct sandbox_config *config)
 {
     struct sandbox_config copy = {
-        .name = copy_text(arena, config->name),
-        .policy_path = copy_text(arena, config->policy_path),
+        .name = arena_text_or_null(arena, config->name),
+        .policy_path = arena_text_or_null(arena, config->policy_path),
         .listen = listen_copy(arena, &config->listen),
         .clients = {arena_new(arena, config->clients.count, sizeof(struct cidr)),
                     config->clients.count},
@@ -27,8 +22,9 @@ static struct sandbox_config copy_config(struct arena *arena, const struct sandb
     for (size_t i = 0; i < config->no_proxy.count; i++)
         strings_add(arena, &copy.no_proxy, config->no_proxy.items[i]);
     for (size_t i = 0; i < config->labels.count; i++)
-        copy.labels.items[i] = (struct pair){copy_text(arena, config->labels.items[i].name),
-                                             copy_text(arena, config->labels.items[i].value)};
+        copy.labels.items[i] =
+            (struct pair){arena_text_or_null(arena, config->labels.items[i].name),
+                          arena_text_or_null(arena, config->labels.items[i].value)};
     return copy;
 }
 

@@ -3,9 +3,9 @@
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 
+#include "base/digest.h"
 #include "base/encoding.h"
 #include "base/random.h"
-#include "vault/digest.h"
 
 #define MAGIC "postern-vault"
 #define VERSION 1
@@ -58,9 +58,9 @@ static bool take_lock(struct slice *text, struct arena *arena, struct lock *lock
 
 static void add_sum(struct buf *out, struct slice text)
 {
-    struct sha256 sum = sha256_of(text);
+    struct digest sum = digest_of(text);
     buf_add_text(out, "sum ");
-    hex_encode(out, sha256_slice(&sum));
+    hex_encode(out, digest_slice(&sum));
     buf_add_byte(out, '\n');
 }
 
@@ -92,28 +92,28 @@ bool envelope_parse(struct slice text, struct arena *arena, struct envelope *env
 
 struct secret *lock_derive(const struct lock *lock, struct slice material, struct error *error)
 {
-    struct secret *key = secret_new_blank(sizeof(struct sha256));
+    struct secret *key = secret_new_blank(sizeof(struct digest));
     if (lock->kind != LOCK_PASSPHRASE) {
-        struct sha256 derived = sha256_keyed(slice_make(lock->salt, sizeof lock->salt), material);
+        struct digest derived = digest_keyed(slice_make(lock->salt, sizeof lock->salt), material);
         memcpy(secret_bytes(key), derived.bytes, sizeof derived.bytes);
         explicit_bzero(&derived, sizeof derived);
     } else if (!EVP_PBE_scrypt(material.ptr, material.len, lock->salt, sizeof lock->salt,
                                UINT64_C(1) << lock->cost, 8, 1, UINT64_C(2048) << HIGHEST_COST,
-                               (unsigned char *)secret_bytes(key), sizeof(struct sha256))) {
+                               (unsigned char *)secret_bytes(key), sizeof(struct digest))) {
         error_set(error, "there is too little memory to derive a key from the passphrase");
         secret_free(&key);
     }
     return key;
 }
 
-static struct sha256 check_of(const struct secret *key)
+static struct digest check_of(const struct secret *key)
 {
-    return sha256_keyed(secret_reveal(key), SLICE("postern vault check"));
+    return digest_keyed(secret_reveal(key), SLICE("postern vault check"));
 }
 
 bool envelope_fits(const struct envelope *envelope, const struct secret *key)
 {
-    struct sha256 check = check_of(key);
+    struct digest check = check_of(key);
     return envelope->check.len == sizeof check.bytes &&
            CRYPTO_memcmp(envelope->check.ptr, check.bytes, sizeof check.bytes) == 0;
 }
@@ -128,7 +128,7 @@ struct cipher_run {
 
 static bool run_cipher(const struct secret *key, struct cipher_run *run)
 {
-    struct sha256 cipher_key = sha256_keyed(secret_reveal(key), SLICE("postern vault data"));
+    struct digest cipher_key = digest_keyed(secret_reveal(key), SLICE("postern vault data"));
     unsigned char *output = (unsigned char *)run->output;
     EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     int length = 0;
@@ -177,14 +177,14 @@ static void add_bytes(struct buf *out, const char *name, struct slice bytes)
 
 static void add_head(struct buf *out, const struct lock *lock, const struct secret *key)
 {
-    struct sha256 check = check_of(key);
+    struct digest check = check_of(key);
     buf_printf(out, MAGIC " %d\nkey %s%s", VERSION, lock_names[lock->kind], lock->place ? " " : "");
     percent_encode(out, slice_of(lock->place));
     if (lock->kind == LOCK_PASSPHRASE)
         buf_printf(out, " %u", lock->cost);
     buf_add_byte(out, '\n');
     add_bytes(out, "salt", slice_make(lock->salt, sizeof lock->salt));
-    add_bytes(out, "check", sha256_slice(&check));
+    add_bytes(out, "check", digest_slice(&check));
 }
 
 bool envelope_seal(const struct lock *lock, const struct secret *key, struct slice contents,

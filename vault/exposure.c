@@ -15,19 +15,13 @@
 #define MOST_LINKS 40
 #define WORD_BREAKS " \t\n\"'`;|&<>()=:,"
 
-static void add_once(struct arena *arena, struct strings *list, const char *text)
-{
-    if (text && !strings_contain(list, slice_of(text)))
-        strings_add(arena, list, text);
-}
-
 static void add_local(const struct source *source, struct arena *arena, struct strings *files,
                       struct strings *variables)
 {
     if (source && source->kind == SOURCE_FILE)
-        add_once(arena, files, source->name);
+        strings_add_once(arena, files, source->name);
     else if (source && (source->kind == SOURCE_ENV || source->kind == SOURCE_DEFAULT))
-        add_once(arena, variables, source->name);
+        strings_add_once(arena, variables, source->name);
 }
 
 void source_inputs(const struct source *source, struct arena *arena, struct strings *files,
@@ -45,7 +39,7 @@ void source_inputs(const struct source *source, struct arena *arena, struct stri
 static void add_existing(struct arena *arena, struct strings *files, const char *path)
 {
     SCOPED(text_free) char *canonical = path ? realpath(path, NULL) : NULL;
-    add_once(arena, files, canonical);
+    strings_add_once(arena, files, canonical);
 }
 
 static void add_vault_keys(const char *state, struct arena *arena, struct strings *files)

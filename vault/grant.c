@@ -8,9 +8,9 @@
 #include <sys/file.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/encoding.h"
 #include "base/file.h"
-#include "vault/digest.h"
 #include "vault/value.h"
 
 #define ENTRY_PREFIX "oauth2/"
@@ -27,9 +27,9 @@ static void name_by(const struct job *job, const char *first, const char *second
     for (size_t i = 0; i < job->keys.count; i++)
         if (strcmp(job->keys.items[i], first) == 0 || strcmp(job->keys.items[i], second) == 0)
             buf_printf(&text, "%s\n", job->values.items[i]);
-    struct sha256 digest = sha256_of(buf_slice(&text));
+    struct digest digest = digest_of(buf_slice(&text));
     buf_clear(&text);
-    hex_encode(&text, sha256_slice(&digest));
+    hex_encode(&text, digest_slice(&digest));
     memcpy(name, buf_data(&text), digits);
     name[digits] = '\0';
 }

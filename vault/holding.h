@@ -3,10 +3,10 @@
 
 #include "base/channel.h"
 #include "base/role.h"
+#include "base/stamp.h"
 #include "base/table.h"
 #include "vault/grant.h"
 #include "vault/keeper.h"
-#include "vault/stamp.h"
 
 #define PAST_VALUES 8
 

@@ -1,8 +1,8 @@
 #include "vault/placeholder.h"
 
+#include "base/digest.h"
 #include "base/encoding.h"
 #include "base/memory.h"
-#include "vault/digest.h"
 #include "vault/key_file.h"
 
 #define RANDOM_BYTES 16
@@ -38,8 +38,8 @@ static void add_random(struct buf *out, const struct secret *key, const char *na
                        enum secret_part part, size_t ordinal)
 {
     SCOPED(text_free) char *label = memory_format("placeholder 1 %d %zu %s", part, ordinal, name);
-    struct sha256 digest = sha256_keyed(secret_reveal(key), slice_of(label));
-    hex_encode(out, slice_head(sha256_slice(&digest), RANDOM_BYTES));
+    struct digest digest = digest_keyed(secret_reveal(key), slice_of(label));
+    hex_encode(out, slice_head(digest_slice(&digest), RANDOM_BYTES));
 }
 
 const char *placeholder_make(const struct secret *key, const struct binding *binding,

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/encoding.h"
-#include "vault/digest.h"
 
 /* A header or a query parameter on its way to being sorted. */
 struct item {
@@ -36,16 +36,16 @@ static struct slice take(struct arena *arena, struct buf *text)
     return copy;
 }
 
-static struct slice hex_of(struct arena *arena, const struct sha256 *digest)
+static struct slice hex_of(struct arena *arena, const struct digest *digest)
 {
     SCOPED(buf_free) struct buf text = {0};
-    hex_encode(&text, sha256_slice(digest));
+    hex_encode(&text, digest_slice(digest));
     return take(arena, &text);
 }
 
 struct slice sigv4_digest(struct arena *arena, struct slice body)
 {
-    struct sha256 digest = sha256_of(body);
+    struct digest digest = digest_of(body);
     return hex_of(arena, &digest);
 }
 
@@ -177,11 +177,11 @@ static struct slice make_signature(struct arena *arena, const struct secret *key
     SCOPED(buf_free) struct buf seed = {.wipes = true};
     buf_add_text(&seed, "AWS4");
     buf_add(&seed, secret_reveal(key));
-    struct sha256 step = {0};
+    struct digest step = {0};
     struct slice step_key = buf_slice(&seed);
-    for (struct slice word; slice_next(&scope, '/', &word); step_key = sha256_slice(&step))
-        step = sha256_keyed(step_key, word);
-    step = sha256_keyed(step_key, string_to_sign);
+    for (struct slice word; slice_next(&scope, '/', &word); step_key = digest_slice(&step))
+        step = digest_keyed(step_key, word);
+    step = digest_keyed(step_key, string_to_sign);
     return hex_of(arena, &step);
 }
 

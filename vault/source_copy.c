@@ -2,22 +2,17 @@
 
 #include "base/wire.h"
 
-static const char *copy_text(const char *text, struct arena *arena)
-{
-    return text ? arena_text(arena, slice_of(text)) : NULL;
-}
-
 /* A reference is env:, file: or vault:, which have no settings of their own. */
 static struct source_setting copy_setting(const struct source_setting *setting, struct arena *arena)
 {
-    struct source_setting copy = {.key = copy_text(setting->key, arena),
-                                  .text = copy_text(setting->text, arena)};
+    struct source_setting copy = {.key = arena_text_or_null(arena, setting->key),
+                                  .text = arena_text_or_null(arena, setting->text)};
     for (size_t i = 0; i < setting->list.count; i++)
         strings_add(arena, &copy.list, setting->list.items[i]);
     if (setting->reference) {
         copy.reference = arena_new(arena, 1, sizeof *copy.reference);
         copy.reference->kind = setting->reference->kind;
-        copy.reference->name = copy_text(setting->reference->name, arena);
+        copy.reference->name = arena_text_or_null(arena, setting->reference->name);
     }
     return copy;
 }
@@ -25,7 +20,7 @@ static struct source_setting copy_setting(const struct source_setting *setting, 
 struct source source_copy(const struct source *source, struct arena *arena)
 {
     struct source copy = *source;
-    copy.name = copy_text(source->name, arena);
+    copy.name = arena_text_or_null(arena, source->name);
     copy.settings.items = arena_new(arena, source->settings.count, sizeof *copy.settings.items);
     for (size_t i = 0; i < source->settings.count; i++)
         copy.settings.items[i] = copy_setting(&source->settings.items[i], arena);

@@ -121,7 +121,7 @@ static void adopt_lock(struct store *store, const struct lock *lock)
 {
     arena_free(&store->arena);
     store->lock = *lock;
-    store->lock.place = lock->place ? arena_text(&store->arena, slice_of(lock->place)) : NULL;
+    store->lock.place = arena_text_or_null(&store->arena, lock->place);
 }
 
 static bool open_file(struct store *store, struct slice text, struct error *error)

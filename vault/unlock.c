@@ -16,7 +16,9 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-const char *lock_path(const struct lock *lock, const char *state, struct arena *arena)
+/* The file that holds a lock's key or passphrase, in `arena`; NULL where the environment has none.
+ */
+static const char *lock_path(const struct lock *lock, const char *state, struct arena *arena)
 {
     const char *credentials = variable("CREDENTIALS_DIRECTORY");
     if (lock->kind == LOCK_PASSPHRASE)

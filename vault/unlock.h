@@ -18,9 +18,6 @@ MUST_CHECK struct secret *unlock_envelope(const struct envelope *envelope, const
 MUST_CHECK struct secret *unlock_first(struct lock *lock, const char *state, struct arena *arena,
                                        struct error *error);
 
-/* The file that holds a lock's key or passphrase, in `arena`; NULL where the environment has none.
- */
-const char *lock_path(const struct lock *lock, const char *state, struct arena *arena);
 MUST_CHECK struct secret *lock_key_from_file(const struct lock *lock, const char *path,
                                              struct error *error);
 MUST_CHECK struct secret *passphrase_read(const char *path, struct error *error);

@@ -1,25 +1,24 @@
 #include "proxy/edge/login.h"
 
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <stdlib.h>
 
+#include "base/digest.h"
 #include "base/encoding.h"
 #include "base/memory.h"
 
 static bool is_required;
-static unsigned char expected[SHA256_DIGEST_LENGTH];
+static struct digest expected;
 static struct cidrs admitted;
 
 bool login_configure(struct slice digest, struct slice clients, bool *has_new_password)
 {
     if ((digest.len && digest.len != sizeof expected) || clients.len % sizeof(struct cidr))
         return false;
-    *has_new_password = digest.len && !slice_equal(digest, slice_make(expected, sizeof expected));
+    *has_new_password = digest.len && !slice_equal(digest, digest_slice(&expected));
     is_required = digest.len > 0;
-    memset(expected, 0, sizeof expected);
+    expected = (struct digest){0};
     if (digest.len)
-        memcpy(expected, digest.ptr, sizeof expected);
+        memcpy(&expected, digest.ptr, sizeof expected);
     admitted.count = clients.len / sizeof(struct cidr);
     admitted.items = memory_resize(admitted.items, admitted.count, sizeof(struct cidr));
     if (clients.len)
@@ -39,9 +38,8 @@ bool login_is_required(void)
 
 static bool is_expected(const struct buf *login)
 {
-    unsigned char digest[sizeof expected];
-    return SHA256((const unsigned char *)buf_data(login), buf_len(login), digest) &&
-           CRYPTO_memcmp(digest, expected, sizeof digest) == 0;
+    struct digest given = digest_of(buf_slice(login));
+    return digest_equal(&given, &expected);
 }
 
 bool login_matches(struct slice user, struct slice password)

@@ -15,19 +15,13 @@ struct found_programs {
 static struct found_programs findings[REMEMBERED];
 static struct list waiting;
 
-static void read_list(struct wire *lists, struct arena *arena, struct strings *programs)
-{
-    for (uint32_t count = wire_u32(lists); count && !lists->failed; count--)
-        strings_add(arena, programs, arena_text(arena, wire_slice(lists)));
-}
-
 static void tell(struct exchange *exchange, struct slice found)
 {
     struct wire lists = {.rest = found};
     exchange->programs = arena_new(&exchange->arena, 1, sizeof *exchange->programs);
-    read_list(&lists, &exchange->arena, exchange->programs);
+    wire_strings(&lists, &exchange->arena, exchange->programs);
     exchange->chain_length = exchange->programs->count;
-    read_list(&lists, &exchange->arena, exchange->programs);
+    wire_strings(&lists, &exchange->arena, exchange->programs);
     exchange->on_programs(exchange);
 }
 

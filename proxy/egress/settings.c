@@ -60,11 +60,6 @@ bool settings_share_upstream(const struct settings *a, const struct settings *b)
     return slice_equal(a->packed_gateway, b->packed_gateway) && slice_equal(a->roots, b->roots);
 }
 
-static bool is_unspecified(const struct address *address)
-{
-    return address_equal(address, &(struct address){.version = address->version});
-}
-
 /* Only an address of this machine can be bound. Where there is no telling, it counts as one. */
 static bool is_this_machine(const struct address *address)
 {
@@ -83,8 +78,8 @@ bool settings_forbid(const struct settings *settings, const struct endpoint *end
             continue;
         struct address own = address_unmapped(&settings->forbidden[i].address);
         struct address wanted = address_unmapped(&endpoint->address);
-        if (address_equal(&own, &wanted) || is_unspecified(&wanted) ||
-            (is_unspecified(&own) && is_this_machine(&wanted)))
+        if (address_equal(&own, &wanted) || address_is_unspecified(&wanted) ||
+            (address_is_unspecified(&own) && is_this_machine(&wanted)))
             return true;
     }
     return false;

@@ -95,21 +95,6 @@ static bool parse_string(struct parser *parser)
     return complain(parser, NULL);
 }
 
-static bool is_utf8(struct slice text)
-{
-    uint32_t code_point;
-    unsigned char all = 0;
-    for (size_t i = 0; i < text.len; i++)
-        all |= (unsigned char)text.ptr[i];
-    while (all >= 0x80 && text.len) {
-        size_t length = utf8_decode(text, &code_point);
-        if (length == 0)
-            return false;
-        text = slice_from(text, length);
-    }
-    return true;
-}
-
 static bool parse_key(struct parser *parser)
 {
     const char *start = parser->at;
@@ -117,7 +102,7 @@ static bool parse_key(struct parser *parser)
         return complain(parser, "expected a key in quotes");
     if (!parse_string(parser))
         return false;
-    if (!is_utf8(slice_make(start, (size_t)(parser->at - start))))
+    if (!utf8_is_valid(slice_make(start, (size_t)(parser->at - start))))
         return complain(parser, "a key is not UTF-8");
     skip_space(parser);
     return take(parser, ':') || complain(parser, "expected a colon");

@@ -55,15 +55,6 @@ static uint32_t take_character(struct slice *rest)
     return length ? character : REPLACEMENT;
 }
 
-static void add_utf8(struct buf *out, uint32_t character)
-{
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    unsigned more = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
-    buf_add_byte(out, (char)(leads[more] | character >> (6 * more)));
-    while (more--)
-        buf_add_byte(out, (char)(0x80 | (character >> (6 * more) & 0x3f)));
-}
-
 void json_add_decoded(struct buf *out, struct json string, size_t limit)
 {
     struct slice rest = json_raw(string);
@@ -74,7 +65,7 @@ void json_add_decoded(struct buf *out, struct json string, size_t limit)
         buf_add(out, plain);
         rest = slice_from(rest, plain.len);
         if (plain.len == 0)
-            add_utf8(out, take_escape(&rest));
+            utf8_encode(out, take_escape(&rest));
     }
     buf_truncate(out, full);
 }

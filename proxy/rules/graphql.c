@@ -1,7 +1,6 @@
 #include "proxy/rules/graphql.h"
 
-#include <openssl/sha.h>
-
+#include "base/digest.h"
 #include "base/encoding.h"
 #include "proxy/http/syntax.h"
 #include "proxy/json/json.h"
@@ -28,11 +27,9 @@ static bool unreadable(const struct reading *reading, const char *why)
 
 static bool is_digest_of(struct json hash, struct slice text)
 {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
+    struct digest digest = digest_of(text);
     SCOPED(buf_free) struct buf hex = {0};
-    if (!SHA256((const unsigned char *)text.ptr, text.len, digest))
-        return false;
-    hex_encode(&hex, slice_make(digest, sizeof digest));
+    hex_encode(&hex, digest_slice(&digest));
     return json_string_is(hash, buf_text(&hex));
 }
 

@@ -192,22 +192,11 @@ static bool read_signature(struct reader *reader, unsigned *kinds)
 }
 
 /* A lax decoder may take a quote into a broken character. */
-static bool is_utf8(struct slice text)
-{
-    for (uint32_t code_point; text.len;) {
-        size_t length = (uint8_t)text.ptr[0] < 0x80 ? 1 : utf8_decode(text, &code_point);
-        if (length == 0)
-            return false;
-        text = slice_from(text, length);
-    }
-    return true;
-}
-
 bool graphql_document_read(struct slice text, size_t nesting_limit, unsigned *kinds)
 {
     struct reader reader = {.rest = text, .nesting_limit = nesting_limit};
     unsigned found = 0;
-    bool is_well = is_utf8(text);
+    bool is_well = utf8_is_valid(text);
     slice_skip(&reader.rest, "\xef\xbb\xbf");
     for (next(&reader); is_well && reader.type != TOKEN_END;)
         is_well = read_signature(&reader, &found) && skip_directives(&reader) &&

@@ -8,8 +8,7 @@
 static void gather(struct arena *arena, struct strings *into, const struct strings *names)
 {
     for (size_t i = 0; i < names->count; i++)
-        if (!strings_contain(into, slice_of(names->items[i])))
-            strings_add(arena, into, names->items[i]);
+        strings_add_once(arena, into, names->items[i]);
 }
 
 void slots_gather(struct arena *arena, struct strings *slots, const struct binding *binding)

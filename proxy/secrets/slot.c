@@ -128,8 +128,7 @@ bool pass_use(struct pass *pass, const struct key *key)
                           binding->name,
                           problem && *problem ? problem : "it has not been read yet");
     }
-    if (!strings_contain(&pass->names, slice_of(binding->name)))
-        strings_add(pass->arena, &pass->names, binding->name);
+    strings_add_once(pass->arena, &pass->names, binding->name);
     return true;
 }
 

@@ -2,7 +2,8 @@
 
 #include "policy/match.h"
 
-bool binding_applies(const struct binding *binding, const struct facts *facts, bool uses_tls)
+/* Whether the secret may go with this request. */
+static bool binding_applies(const struct binding *binding, const struct facts *facts, bool uses_tls)
 {
     for (size_t i = 0; i < binding->hosts.count; i++) {
         const struct bound_host *bound = &binding->hosts.items[i];

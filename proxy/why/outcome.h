@@ -18,7 +18,5 @@ struct outcome {
 void outcome_find(const struct policy *policy, const struct facts *facts, bool uses_tls,
                   struct slice model, struct arena *arena, struct outcome *outcome);
 
-/* Whether the secret may go with this request. */
-bool binding_applies(const struct binding *binding, const struct facts *facts, bool uses_tls);
 /* The address that a host has without a lookup: its own, or loopback's. */
 bool host_evident_address(struct slice host, struct address *address);

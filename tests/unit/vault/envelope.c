@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
+#include "base/digest.h"
 #include "base/encoding.h"
-#include "vault/digest.h"
 #include "vault/envelope.h"
 
 static const struct lock lock = {.kind = LOCK_FILE, .place = "/keys/a b\n", .salt = {1, 2, 3}};
@@ -52,9 +52,9 @@ Test(envelope, a_change_with_a_mended_sum_fails_authentication)
         char *byte = buf_data(&text) + slice_find(buf_slice(&text), slice_of(places[i])) + 7;
         *byte = *byte == 'A' ? 'B' : 'A';
         buf_truncate(&text, slice_find(buf_slice(&text), SLICE("\nsum ")) + 1);
-        struct sha256 sum = sha256_of(buf_slice(&text));
+        struct digest sum = digest_of(buf_slice(&text));
         buf_add_text(&text, "sum ");
-        hex_encode(&text, sha256_slice(&sum));
+        hex_encode(&text, digest_slice(&sum));
         buf_add_byte(&text, '\n');
         cr_assert(!opens(buf_slice(&text), "right") && strstr(error.text, "without its key"));
     }
