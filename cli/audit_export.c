@@ -44,7 +44,7 @@ static const struct option_spec options[] = {
 };
 
 const struct command command_audit_export = {
-    .summary = "print the audit log for a SIEM or a spreadsheet",
+    .summary = "prints the audit log for a SIEM or a spreadsheet",
     .details = "For live export to syslog or OTLP, see `audit.export` in the gateway file.",
     .options = options,
     .option_count = COUNT(options),

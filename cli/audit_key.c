@@ -31,7 +31,7 @@ static int run(struct call *call)
 }
 
 const struct command command_audit_key = {
-    .summary = "print the audit log's public key",
+    .summary = "prints the audit log's public key",
     .details = "Keep it away from this machine, and give it to `postern audit verify --key`.",
     .reports = true,
     .run = run,

@@ -7,7 +7,7 @@
 /* Rows for a command's table of options. */
 #define PERIOD_OPTIONS                                                                             \
     {.name = "since", .value = "T", .help = "from this date, RFC 3339 time or age (1h)"},          \
-        {.name = "until", .value = "T", .help = "before this date, time or age"},                  \
+        {.name = "until", .value = "T", .help = "before this date, RFC 3339 time or age (1h)"},    \
     {                                                                                              \
         .name = "sandbox", .value = "NAME", .help = "only this sandbox"                            \
     }

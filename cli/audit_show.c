@@ -39,7 +39,7 @@ static int run(struct call *call)
 static const struct option_spec options[] = {FILTER_OPTIONS};
 
 const struct command command_audit_show = {
-    .summary = "read the audit log",
+    .summary = "reads the audit log",
     .details =
         "Prints the records that pass every filter given, oldest first. With --json they are "
         "the\nlog's own lines, checkpoints included.\n\n"

@@ -104,7 +104,7 @@ static const struct option_spec options[] = {
 };
 
 const struct command command_audit_verify = {
-    .summary = "prove that the audit log has not been changed",
+    .summary = "proves that the audit log has not been changed",
     .details = "Exits 0 if the log is intact, even with warnings, and 1 if it is not, naming the "
                "first bad\nrecord of each chain. Whoever can read the state folder can sign: only "
                "--key and --anchor,\nkept on another machine, hold against them.",

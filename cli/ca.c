@@ -60,13 +60,16 @@ static int run(struct call *call)
 }
 
 static const struct option_spec options[] = {
-    {.name = "config", .letter = 'c', .value = "GATEWAY", .help = "print this gateway's CA"},
+    {.name = "config",
+     .letter = 'c',
+     .value = "GATEWAY",
+     .help = "the gateway file, whose CA to print"},
     {.name = "bundle", .help = "add the machine's public roots"},
     {.name = "java", .help = "write a Java trust store (JKS) instead of PEM"},
 };
 
 const struct command command_ca = {
-    .summary = "print the CA certificate that sandboxes trust",
+    .summary = "prints the CA certificate that sandboxes trust",
     .details = "The CA is made in the state folder at first use. Its key is never printed.",
     .options = options,
     .option_count = COUNT(options),

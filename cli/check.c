@@ -3,12 +3,13 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/policy_options.h"
 #include "config/lint.h"
 #include "config/load.h"
 #include "config/type.h"
 
 static const struct option_spec options[] = {
-    {"ceiling", "FILE", .help = "check policies as they would be beneath this ceiling"},
+    CEILING_OPTION,
     {"strict", .help = "take a warning for an error"},
 };
 

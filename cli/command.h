@@ -23,7 +23,7 @@ struct option_spec {
 struct call;
 
 struct command {
-    const char *summary;  /* one line, in lower case */
+    const char *summary;  /* one line that goes on from its name: "prints the ..." */
     const char *operands; /* as the usage line shows them, or NULL */
     const char *details;  /* paragraphs for --help, or NULL */
     const struct option_spec *options;

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/demo_stage.h"
+#include "cli/demo/stage.h"
 #include "policy/policy.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})

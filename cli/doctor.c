@@ -144,7 +144,7 @@ static int run(struct call *call)
 }
 
 const struct command command_doctor = {
-    .summary = "say what this machine can enforce, and how to fix what it cannot",
+    .summary = "says what this machine can enforce, and how to fix what it cannot",
     .details =
         "Each thing is tried, as this user, in namespaces made for the purpose. The status is\n"
         "1 where run could not work at all.",

@@ -6,7 +6,7 @@
 #include "base/role.h"
 #include "base/version.h"
 #include "cli/commands.h"
-#include "cli/demo_agent.h"
+#include "cli/demo/agent.h"
 #include "supervisor/roles.h"
 
 static const struct {

@@ -96,7 +96,7 @@ static int run(struct call *call)
 }
 
 const struct command command_pin = {
-    .summary = "make a running gateway the only way out of a network namespace",
+    .summary = "makes a running gateway the only way out of a network namespace",
     .operands = "SANDBOX",
     .details =
         "The proxy appears inside on 127.0.0.1, at the sandbox's listen port, and other\n"

@@ -3,7 +3,9 @@
 #include "audit/query.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "cli/audit_records.h"
 #include "cli/commands.h"
+#include "cli/policy_options.h"
 #include "config/load.h"
 #include "policy/match.h"
 #include "proxy/why/replay.h"
@@ -12,11 +14,9 @@
 #define KIND_LIMIT 10000
 
 static const struct option_spec options[] = {
-    {"policy", "POLICY", "the policy to try", .letter = 'p', .is_required = true},
-    {"ceiling", "FILE", .help = "a ceiling that requests must pass too"},
-    {"since", "T", .help = "from this date, time or age"},
-    {"until", "T", .help = "before this date, time or age"},
-    {"sandbox", "NAME", .help = "this sandbox's requests only"},
+    POLICY_OPTION,
+    CEILING_OPTION,
+    PERIOD_OPTIONS,
 };
 
 static const char *const verdicts[] = {

@@ -5,9 +5,10 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/learn.h"
-#include "cli/run_launch.h"
-#include "cli/run_summary.h"
-#include "cli/run_terminal.h"
+#include "cli/policy_options.h"
+#include "cli/run/launch.h"
+#include "cli/run/summary.h"
+#include "cli/run/terminal.h"
 
 /* CMD's connections have closed with it, so this is only for their last records. */
 #define STOP_GRACE_MS 1000
@@ -285,7 +286,7 @@ static const struct option_spec options[] = {
      .value = "FILE",
      .help = "the policy; the other flags add to it",
      .letter = 'p'},
-    {.name = "ceiling", .value = "FILE", .help = "a policy that every request must pass as well"},
+    CEILING_OPTION,
     {.name = "name",
      .value = "SANDBOX",
      .help = "its name in the log, and for budgets (default: default)"},
@@ -326,7 +327,7 @@ static const struct option_spec options[] = {
 };
 
 const struct command command_run = {
-    .summary = "run a command in a sandbox whose only way out is the gateway",
+    .summary = "runs a command in a sandbox whose only way out is the gateway",
     .operands = "-- CMD [ARG]...",
     .details =
         "CMD sees the system and what is on PATH read-only, the working directory writable,\n"

@@ -45,7 +45,7 @@ static int run(struct call *call)
 }
 
 const struct command command_unpin = {
-    .summary = "remove the lock that pin put on a network namespace",
+    .summary = "removes the lock that pin put on a network namespace",
     .operands = "[SANDBOX]",
     .details = "It takes the same options as pin, and works while the gateway is down.",
     .options = pin_options,

@@ -103,7 +103,7 @@ static int run(struct call *call)
 static const struct option_spec options[] = {PERIOD_OPTIONS};
 
 const struct command command_usage = {
-    .summary = "show tokens and cost by sandbox, model and day",
+    .summary = "shows tokens and cost by sandbox, model and day",
     .details =
         "It is summed from the audit log, so it reaches back as far as retention does. INPUT "
         "includes\nthe two cache columns. With --json, each row is a line of JSON.",

@@ -203,7 +203,7 @@ static int run_rekey(struct call *call)
 }
 
 const struct command command_vault_set = {
-    .summary = "store a secret, read from stdin or a hidden prompt",
+    .summary = "stores a secret, read from stdin or a hidden prompt",
     .operands = "NAME",
     .details = "The value loses its final line end. A running gateway takes it up within a second.",
     .least_operands = 1,
@@ -212,13 +212,13 @@ const struct command command_vault_set = {
 };
 
 const struct command command_vault_list = {
-    .summary = "list the stored secrets' names",
+    .summary = "lists the stored secrets' names",
     .reports = true,
     .run = run_list,
 };
 
 const struct command command_vault_remove = {
-    .summary = "remove a stored secret",
+    .summary = "removes a stored secret",
     .operands = "NAME",
     .least_operands = 1,
     .most_operands = 1,
@@ -226,7 +226,7 @@ const struct command command_vault_remove = {
 };
 
 const struct command command_vault_rekey = {
-    .summary = "encrypt the vault under a new key",
+    .summary = "encrypts the vault under a new key",
     .details =
         "With no option the new key is made in the state folder. The present key is found as\n"
         "usual: a passphrase is asked for, or read from " PASSPHRASE_FILE_VARIABLE ".",

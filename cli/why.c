@@ -3,12 +3,13 @@
 
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "cli/policy_options.h"
 #include "config/load.h"
 #include "proxy/why/explain.h"
 
 static const struct option_spec options[] = {
-    {"policy", "POLICY", "the policy to ask", .letter = 'p', .is_required = true},
-    {"ceiling", "FILE", .help = "a ceiling that the request must pass too"},
+    POLICY_OPTION,
+    CEILING_OPTION,
     {"program", "PATH", "the connecting program, then its ancestors", .repeats = true},
     {"address", "ADDRESS", .help = "an address that the host has"},
     {"model", "NAME", .help = "the model that the body names"},

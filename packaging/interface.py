@@ -44,7 +44,7 @@ class Option:
 
     @property
     def takes_path(self) -> bool:
-        return self.value in ("FILE", "PATH", "DIR", "POLICY", "GATEWAY")
+        return self.value in ("FILE", "PATH", "DIR", "GATEWAY")
 
 
 @dataclass

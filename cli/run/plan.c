@@ -1,4 +1,4 @@
-#include "cli/run_plan.h"
+#include "cli/run/plan.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

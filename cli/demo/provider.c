@@ -1,4 +1,4 @@
-#include "cli/demo_provider.h"
+#include "cli/demo/provider.h"
 
 #include <jansson.h>
 #include <openssl/ssl.h>
@@ -13,7 +13,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "certs/ca.h"
-#include "cli/demo_wire.h"
+#include "cli/demo/wire.h"
 #include "supervisor/listen.h"
 
 static void add_completion(struct buf *out, struct slice request)

@@ -1,4 +1,4 @@
-#include "cli/run_summary.h"
+#include "cli/run/summary.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "cli/run_launch.h"
+#include "cli/run/launch.h"
 
 #include <fnmatch.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "cli/demo_wire.h"
+#include "cli/demo/wire.h"
 
 #define MESSAGE_LIMIT (64 * KIB)
 

@@ -1,7 +1,7 @@
 /* CMD's environment, and the files that are made for it. */
 #pragma once
 
-#include "cli/run_plan.h"
+#include "cli/run/plan.h"
 #include "supervisor/supervisor.h"
 
 /* The result lives in the call's arena. */

@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "base/buf.h"
-#include "cli/demo_provider.h"
+#include "cli/demo/provider.h"
 
 #define DEMO_HOST "api.demo.test"
 #define DEMO_MODELS_HOST "models.demo.test"

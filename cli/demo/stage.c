@@ -1,4 +1,4 @@
-#include "cli/demo_stage.h"
+#include "cli/demo/stage.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "cli/demo_agent.h"
+#include "cli/demo/agent.h"
 
 static const char *in_folder(struct stage *stage, const char *name)
 {

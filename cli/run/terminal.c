@@ -1,4 +1,4 @@
-#include "cli/run_terminal.h"
+#include "cli/run/terminal.h"
 
 #include <errno.h>
 #include <fcntl.h>

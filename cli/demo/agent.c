@@ -1,4 +1,4 @@
-#include "cli/demo_agent.h"
+#include "cli/demo/agent.h"
 
 #include <errno.h>
 #include <openssl/ssl.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "cli/demo_wire.h"
+#include "cli/demo/wire.h"
 #include "policy/match.h"
 
 static int dial(const struct endpoint *endpoint)
