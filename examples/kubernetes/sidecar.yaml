@@ -11,8 +11,6 @@ data:
     version: 1
     sandboxes:
       agent: {policy: agent.yaml, listen: "127.0.0.1:3128"}
-    admin:
-      listen: 0.0.0.0:9090
   agent.yaml: |
     version: 1
     network:
@@ -39,8 +37,11 @@ spec:
       restartPolicy: Always
       args: [serve, -c, /etc/postern/gateway.yaml]
       startupProbe:
-        httpGet: {path: /readyz, port: 9090}
+        # Not the admin server's /readyz: the agent could reach any port in its pod.
+        exec:
+          command: [postern, env, -c, /etc/postern/gateway.yaml, agent, --wait, 1s]
         periodSeconds: 1
+        timeoutSeconds: 5
         failureThreshold: 60
       securityContext: &gateway
         runAsUser: 65532

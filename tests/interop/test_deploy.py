@@ -106,9 +106,13 @@ class Kubelet:
         return name
 
     def probe(self, container, kind):
-        """From the node, as a kubelet does. Returns the pod's address."""
-        address = self.host.podman("inspect", "--format={{.NetworkSettings.IPAddress}}",
-                                   f"{self.name}-{container['name']}")
+        """From the node, as a kubelet does. An HTTP probe returns the pod's address."""
+        name = f"{self.name}-{container['name']}"
+        if "exec" in container[kind]:
+            command = container[kind]["exec"]["command"]
+            wait_until(lambda: self.host.podman("exec", name, *command, expect=None), kind)
+            return None
+        address = self.host.podman("inspect", "--format={{.NetworkSettings.IPAddress}}", name)
         get = container[kind]["httpGet"]
         wait_until(lambda: self.host.run(
             need("curl"), "-s", "-m2", "-o/dev/null", "-w%{http_code}",
