@@ -221,11 +221,22 @@ static struct fields copy_fields(struct arena *arena, const struct fields *field
     return copy;
 }
 
+/* Programs act on these fields as the gateway's own word, so no origin may send them. */
+static void drop_posing_fields(struct fields *fields)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < fields->count; i++)
+        if (!slice_starts_nocase(fields->items[i].name, "postern-"))
+            fields->items[kept++] = fields->items[i];
+    fields->count = kept;
+}
+
 void reply_end(struct exchange *exchange, const struct fields *trailers)
 {
     struct download *download = &exchange->download;
     if (trailers && trailers->count) {
         download->trailers = copy_fields(&exchange->arena, trailers);
+        drop_posing_fields(&download->trailers);
         if (exchange->attempt.injection.scrubs)
             scrub_fields(&download->scrubber, &exchange->arena, &download->trailers);
     }
@@ -337,6 +348,7 @@ void reply_head(struct exchange *exchange, struct head *head, struct arena *scra
         return;
     }
     head->upgrade = SLICE("");
+    drop_posing_fields(&head->fields);
     if (!screen(exchange, head, scratch))
         return;
     if (switches)

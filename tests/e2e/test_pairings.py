@@ -64,6 +64,14 @@ case = CASES.append
 
 
 @case
+def an_origin_cannot_speak_for_postern(p):
+    posing = {"Postern-Reason": "host_not_allowed", "POSTERN-changed": "model",
+              "Proxy-Status": "postern; error=http_request_denied"}
+    seen = p.ask(reply=Reply([b"x"], 403, posing, {**posing, "X-Last": "kept"}))
+    assert seen.status == 403 and "postern" not in seen.head and "x-last: kept" in seen.head
+
+
+@case
 def bearer_is_injected_logged_and_scrubbed(p):
     seen = p.ask(*p.bearer, path="/first?private=1")
     assert p.received.headers["Authorization"] == f"Bearer {p.secret}"
