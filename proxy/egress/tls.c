@@ -75,6 +75,13 @@ static bool offer_protocols(SSL *tls, bool offers_h2)
     return SSL_set_alpn_protos(tls, (const unsigned char *)offer.ptr, (unsigned)offer.len) == 0;
 }
 
+/* Resuming checks no certificate and yields a new ticket, so trust could otherwise last forever. */
+static bool may_resume(SSL_SESSION *session)
+{
+    const X509 *certificate = session ? SSL_SESSION_get0_peer(session) : NULL;
+    return certificate && X509_cmp_current_time(X509_get0_notAfter(certificate)) > 0;
+}
+
 /* From a copy, as OpenSSL spoils the session of a connection that ends without a goodbye. */
 static bool resume(SSL *tls, const SSL_SESSION *session)
 {
@@ -84,13 +91,13 @@ static bool resume(SSL *tls, const SSL_SESSION *session)
     return is_set;
 }
 
-SSL *tls_client(const char *host, bool offers_h2, const SSL_SESSION *session)
+SSL *tls_client(const char *host, bool offers_h2, SSL_SESSION *session)
 {
     if (!shared_context)
         shared_context = new_context();
     SSL *tls = shared_context ? SSL_new(shared_context) : NULL;
     if (tls && expect_host(tls, host) && offer_protocols(tls, offers_h2) &&
-        (!session || resume(tls, session))) {
+        (!may_resume(session) || resume(tls, session))) {
         SSL_set_connect_state(tls);
         return tls;
     }

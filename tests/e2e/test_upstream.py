@@ -4,6 +4,7 @@ import json
 import socket
 import struct
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,20 @@ def test_only_a_trusted_certificate_for_the_name_gets_the_request(serve, origins
         assert (answer.status, answer.reason, origin.requests) == (502, "upstream_untrusted", [])
         assert why in answer.json()["error"]["message"]
         assert gateway.record("response", id=answer.json()["error"]["id"])["status"] == 502
+
+
+def test_a_session_is_resumed_only_while_its_certificate_lasts(serve, origins, authority):
+    origin = origins(lambda request: Reply(b"%d" % request.connection.session_reused,
+                                           headers={"Connection": "close"}))
+    gateway = serve(allowing(origin))
+    assert [gateway.request(origin.url).body for _ in range(2)] == [b"0", b"1"]
+
+    def meets_a_brief_certificate():
+        origin.tls = authority.issue(days=2 / 86400).context()
+        return gateway.request(origin.url).status == 200
+    wait_until(meets_a_brief_certificate)
+    time.sleep(2)
+    assert gateway.request(origin.url).reason == "upstream_untrusted"
 
 
 def test_an_origin_that_is_away_silent_or_not_tls(serve):

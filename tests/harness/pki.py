@@ -47,7 +47,7 @@ class Authority:
                    .add_extension(x509.BasicConstraints(True, None), True))
         self._sign(builder, self.cert)
 
-    def issue(self, *hosts: str, days: int = 30) -> Identity:
+    def issue(self, *hosts: str, days: float = 30) -> Identity:
         """For `hosts`, by default all of HOSTS and loopback. Negative `days` have expired."""
         self.issued += 1
         stem = self.folder / f"{self.name}-{self.issued}"
@@ -62,7 +62,7 @@ class Authority:
         return identity
 
     def _builder(self, subject: str, key: ec.EllipticCurvePrivateKey,
-                 days: int) -> x509.CertificateBuilder:
+                 days: float) -> x509.CertificateBuilder:
         now = datetime.datetime.now(datetime.timezone.utc)
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
         return (x509.CertificateBuilder().subject_name(_name(subject))
