@@ -33,6 +33,13 @@ static bool needs_login(const struct connection *connection)
     return connection->is_guarded && login_is_required();
 }
 
+static void admit(struct connection *connection, uint8_t code)
+{
+    answer(connection, code);
+    connection_note_login(connection);
+    connection->socks.step = STEP_REQUEST;
+}
+
 static enum socks_result read_greeting(struct connection *connection, struct slice *input)
 {
     struct slice methods;
@@ -40,8 +47,7 @@ static enum socks_result read_greeting(struct connection *connection, struct sli
     if (result != SOCKS_READ)
         return result;
     if (!needs_login(connection) && slice_find_byte(methods, SOCKS_NO_LOGIN) != NOT_FOUND) {
-        answer(connection, SOCKS_NO_LOGIN);
-        connection->socks.step = STEP_REQUEST;
+        admit(connection, SOCKS_NO_LOGIN);
     } else if (slice_find_byte(methods, SOCKS_PASSWORD) != NOT_FOUND) {
         answer(connection, SOCKS_PASSWORD);
         connection->socks.step = STEP_LOGIN;
@@ -59,8 +65,7 @@ static enum socks_result read_login(struct connection *connection, struct slice 
     if (result != SOCKS_READ)
         return result;
     if (!needs_login(connection) || login_matches(user, password)) {
-        answer(connection, SOCKS_SUCCEEDED);
-        connection->socks.step = STEP_REQUEST;
+        admit(connection, SOCKS_SUCCEEDED);
     } else {
         reject(connection, SOCKS_FAILED, REASON_LOGIN_REQUIRED, "the SOCKS login is wrong");
     }
@@ -75,7 +80,6 @@ static enum socks_result read_request(struct connection *connection, struct slic
     enum socks_result result = socks_read_request(input, &request);
     if (result != SOCKS_READ)
         return result;
-    connection_note_login(connection);
     /* A client that looked the name up for itself was given a synthetic address. */
     if (address_parse(slice_of(request.host.name), &address) && names_find(&address, &name))
         request.host = name;

@@ -1,6 +1,8 @@
 """SOCKS5 on the proxy port."""
+from contextlib import ExitStack
+
 from harness.gateway import allow
-from harness.raw import dial, is_closed
+from harness.raw import ask, dial, is_closed
 from harness.tunnels import TcpServer, read_all
 
 
@@ -60,3 +62,29 @@ def test_what_is_not_connect_or_not_socks5_is_refused(serve, origin):
         connection.shutdown(1)
         assert is_closed(connection)
     assert origin.connections == []
+
+
+def test_only_clients_that_have_not_logged_in_give_way(serve, origins, postern):
+    origin = origins(tls=False)
+    gateway = serve({"network": {"allow": allow(origin)}}, limits={"connections": 2},
+                    sandbox={"password": f"file:{postern.write('password', 'sesame')}"})
+    with ExitStack() as stack:
+        def greet():
+            connection = stack.enter_context(dial(gateway))
+            connection.sendall(b"\5\1\2")
+            assert connection.recv(2) == b"\5\2"
+            return connection
+
+        def log_in():
+            connection = greet()
+            connection.sendall(b"\1\4test\6sesame")
+            assert connection.recv(2) == b"\1\0"
+            return connection
+
+        first, stranger, second = log_in(), greet(), log_in()
+        assert is_closed(stranger)
+        assert ask(stack.enter_context(dial(gateway)), "GET / HTTP/1.1\r\n\r\n").status == 503
+        for member in (first, second):
+            member.sendall(request(origin.authority))
+            assert member.recv(10)[:2] == b"\5\0"
+            assert ask(member, f"GET / HTTP/1.1\r\nHost: {origin.authority}\r\n\r\n").status == 200
