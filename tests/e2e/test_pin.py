@@ -184,6 +184,26 @@ def test_lock_outlives_the_gateway_and_service_returns(gateway, near, far, origi
     far.assert_open(workload(near), QUICK_WAYS)
 
 
+def test_an_address_kept_from_before_a_restart_serves_only_its_name(serve, near, origins):
+    secure, plain, other = origins(), origins(tls=False), origins(host="other.example.test")
+    gateway = serve({"network": {"allow": allow(secure, plain, other)}})
+    curl = [need("curl"), "-so", "/dev/null", "--cacert",
+            gateway.postern.write("ca.pem", gateway.ca_pem, 0o644)]
+    pin(gateway, near)
+    names = gateway.postern.write("resolv.conf", f"nameserver {ways_out.FAR}\n", 0o644)
+    kept = near.run("unshare", "--mount", "sh", "-c",
+                    f'mount --bind {names} /etc/resolv.conf && exec "$@"', "-",
+                    *as_user(WORKLOAD), *curl, "-w", "%{remote_ip}", secure.url)
+    assert kept.startswith(("198.18.", "198.19."))
+    gateway.stop()
+    gateway.start()
+    for origin, status in [(secure, "200"), (plain, "200"), (other, "000")]:
+        assert near.run(*as_user(WORKLOAD), *curl, "-w", "%{http_code}", origin.url,
+                        "--resolve", f"{origin.authority}:{kept}", expect=None) == status
+    assert other.connections == []
+    gateway.record("packet", protocol="tcp", address=kept, port=other.port)
+
+
 def test_pin_follows_its_sandbox_through_reloads(gateway, near, origin):
     pin(gateway, near)
     sandboxes = gateway.config["sandboxes"]
