@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "proxy/edge/connection.h"
 #include "proxy/edge/login.h"
+#include "proxy/edge/unread.h"
 #include "proxy/http/syntax.h"
 
 /* A cleartext client that half-closes may be waiting for its reply, or may be gone. */
@@ -321,6 +322,7 @@ static void hear(struct connection *connection, const struct link_event *event)
         break;
     case LINK_DATA:
         connection->exchange.owed += event->data.len;
+        unread_note(event->data.len);
         if (!h1_write_data(&connection->http1.writer, stream_output(connection->stream),
                            event->data))
             cut_reply(connection);

@@ -1,5 +1,6 @@
 /* Bytes both ways: a `tcp` or `tls-passthrough` connection, or a WebSocket after its 101. */
 #include "proxy/edge/connection.h"
+#include "proxy/edge/unread.h"
 
 static void relay(struct connection *connection)
 {
@@ -32,6 +33,7 @@ static void hear(struct connection *connection, const struct link_event *event)
     if (event->type == LINK_DATA) {
         stream_write(connection->stream, event->data);
         connection->exchange.owed += event->data.len;
+        unread_note(event->data.len);
     } else if (event->type == LINK_ABORT) {
         connection_set_timer(connection, edge.limits.head_ms);
         connection_enter(connection, &aborting);

@@ -30,6 +30,7 @@ struct stream {
     struct buf sealed; /* as it goes on the wire, ahead of `out` */
     struct buf early;  /* input from before TLS began, not yet given to it */
     const char *failure;
+    int64_t blocked_at;
     bool reads_much, is_paused, is_throttled, is_blocked;
     bool must_greet, is_handshaking, is_garbled, has_ended, was_cut;
     bool owes_drained, wants_shutdown, said_goodbye, is_shut;
@@ -197,6 +198,8 @@ static void send_from(struct stream *stream, struct buf *queue)
         explicit_bzero(buf_data(queue), count);
     buf_consume(queue, count);
     stream->is_blocked = count < length;
+    if (stream->is_blocked)
+        stream->blocked_at = loop_now();
 }
 
 static void seal(struct stream *stream, size_t most)
@@ -418,6 +421,12 @@ size_t stream_backlog(const struct stream *stream)
 bool stream_is_blocked(const struct stream *stream)
 {
     return stream->is_blocked;
+}
+
+struct stream_stall stream_stall(const struct stream *stream)
+{
+    size_t memory = stream->is_blocked ? stream->out.capacity + stream->sealed.capacity : 0;
+    return (struct stream_stall){memory, stream->blocked_at};
 }
 
 void stream_shutdown(struct stream *stream)

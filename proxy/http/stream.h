@@ -59,5 +59,10 @@ void stream_write(struct stream *stream, struct slice bytes);
 size_t stream_backlog(const struct stream *stream);
 /* Whether the socket has refused bytes that are still waiting. */
 bool stream_is_blocked(const struct stream *stream);
+struct stream_stall {
+    size_t memory; /* that holds the backlog; 0 unless the stream is blocked */
+    int64_t since; /* when the socket last took any, by loop_now() */
+};
+struct stream_stall stream_stall(const struct stream *stream);
 /* Half-closes after the backlog, with TLS's goodbye, and then calls `drained`. Reading goes on. */
 void stream_shutdown(struct stream *stream);

@@ -8,6 +8,8 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import pytest
+
 from harness.gateway import allow
 from harness.needs import need, need_root
 from harness.origin import Reply, echo
@@ -100,6 +102,33 @@ def test_clients_that_have_not_logged_in_give_way(serve, origins, postern):
         assert log_in()[1] == b"503"
         for connection, status in members:
             assert status == b"200" and ask(connection, get(origin)).status == 200
+
+
+@pytest.mark.parametrize("protocol", [{}, {"protocol": "tcp"}], ids=["http", "tcp"])
+@pytest.mark.parametrize("limit, cuts", [("2MiB", True), ("256MiB", False)])
+def test_unread_output_is_bounded_in_sum(serve, origins, folder, protocol, limit, cuts):
+    body = bytes(1 << 20)
+    origin = origins(lambda _: Reply(body), tls=False)
+    gateway = serve({"network": {"allow": allow(origin, **protocol)}},
+                    limits={"stalled_data": limit},
+                    sandbox={"listen": f"unix:{folder}/proxy"})  # whose buffers do not grow
+
+    def arrives_whole(connection):
+        with suppress(ConnectionError), connection.makefile("rb") as reader:
+            return reader.read(len(body)) == body
+
+    with ExitStack() as stack:
+        clients = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(32)]
+        for client in clients:
+            client.settimeout(30)
+            client.connect(f"{folder}/proxy")
+            for request in (connect(origin), get(origin)):
+                client.sendall(request.encode())
+                assert read_head(client).startswith(b"HTTP/1.1 200")
+        if cuts:
+            assert "was reset" in gateway.record("request", reason="overloaded")["message"]
+        assert arrives_whole(clients[-1])
+        assert all([arrives_whole(client) for client in clients[:-1]]) != cuts
 
 
 def test_without_descriptors_it_sheds_load_and_sleeps(serve, origin):
