@@ -68,13 +68,6 @@ bool cidr_parse(struct slice text, struct cidr *cidr)
     return true;
 }
 
-struct address_text cidr_format(const struct cidr *cidr)
-{
-    struct address_text out, address = address_format(&cidr->address);
-    snprintf(out.text, sizeof out.text, "%.46s/%u", address.text, cidr->prefix);
-    return out;
-}
-
 bool cidr_contains(const struct cidr *cidr, const struct address *address)
 {
     size_t whole = cidr->prefix / 8, spare = cidr->prefix % 8;

@@ -41,7 +41,6 @@ struct address address_unmapped(const struct address *address);
 
 /* ADDRESS/PREFIX, or one address. */
 MUST_CHECK bool cidr_parse(struct slice text, struct cidr *cidr);
-struct address_text cidr_format(const struct cidr *cidr);
 bool cidr_contains(const struct cidr *cidr, const struct address *address);
 bool cidrs_contain(const struct cidrs *cidrs, const struct address *address);
 

@@ -24,8 +24,8 @@ static bool parse_listen(struct reader *reader, const struct node *node, void *v
     return endpoint_parse(text, &listen->endpoint);
 }
 
-const struct type listen_type = {.expects = "ADDRESS:PORT, such as 127.0.0.1:3128, or unix:PATH",
-                                 .parse = parse_listen};
+static const struct type listen_type = {
+    .expects = "ADDRESS:PORT, such as 127.0.0.1:3128, or unix:PATH", .parse = parse_listen};
 
 static bool parse_proxy(struct reader *reader, const struct node *node, void *value)
 {

@@ -10,7 +10,7 @@ static const struct key filesystem_keys[] = {
      .help = "files to make inside, in which ${NAME} is a secret's placeholder"},
 };
 
-const struct type filesystem_type = {STRUCT_TYPE(struct filesystem, filesystem_keys)};
+static const struct type filesystem_type = {STRUCT_TYPE(struct filesystem, filesystem_keys)};
 
 static bool parse_cpus(struct reader *reader, const struct node *node, void *value)
 {
@@ -65,7 +65,7 @@ static const struct key process_keys[] = {
     {.type = &bool_type, .offset = AT(allow.is_stated)},
 };
 
-const struct type process_type = {STRUCT_TYPE(struct process, process_keys)};
+static const struct type process_type = {STRUCT_TYPE(struct process, process_keys)};
 
 static const struct key policy_keys[] = {
     {"version", &version_type, .help = "the format's version: 1"},

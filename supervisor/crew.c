@@ -17,7 +17,8 @@ enum {
     HEALTHY_AFTER_MS = 5000,
 };
 
-void crew_free(struct crew *crew)
+/* Kills both roles and frees it. */
+static void crew_free(struct crew *crew)
 {
     role_kill(&crew->edge.role);
     role_kill(&crew->egress.role);

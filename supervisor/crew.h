@@ -31,8 +31,6 @@ void crew_retire(struct crew *crew);
 void crew_cut(struct crew *crew);
 /* Cuts all of a tenant's crews, which forget the tenant. */
 void crews_dismiss(struct tenant *tenant);
-/* Kills both roles and frees it. */
-void crew_free(struct crew *crew);
 
 static inline struct crew *crew_at(struct list *node)
 {

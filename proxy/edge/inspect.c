@@ -5,6 +5,7 @@
 #include "policy/match.h"
 #include "proxy/edge/connection.h"
 #include "proxy/edge/leaves.h"
+#include "proxy/http/cipher.h"
 
 #define HTTP2_PREFACE_START "PRI * HTTP/2.0\r\n"
 
@@ -41,7 +42,7 @@ static void shake_hands(struct connection *connection)
     }
     /* The refusal waits for a request, as that is where clients show one. */
     connection->has_wrong_name = has_wrong_name(connection);
-    if (leaves_chose_http2(tls)) {
+    if (cipher_chose_http2(tls)) {
         http2_begin(connection);
     } else {
         acknowledge_now(connection);

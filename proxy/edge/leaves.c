@@ -43,14 +43,6 @@ static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char
     return SSL_TLSEXT_ERR_OK;
 }
 
-bool leaves_chose_http2(const SSL *tls)
-{
-    const unsigned char *name = NULL;
-    unsigned length = 0;
-    SSL_get0_alpn_selected(tls, &name, &length);
-    return slice_is(slice_make(name, length), "h2");
-}
-
 static bool configure(void)
 {
     /* Tickets cost more to issue than the few clients that resume would save. */

@@ -21,5 +21,3 @@ enum leaf_result leaves_make_tls(struct slice host, struct task *task,
                                  void (*resume)(struct task *), SSL **tls);
 /* The supervisor's EDGE_LEAF. */
 void leaves_receive(struct slice host, struct slice chain, int64_t renew_at);
-/* After the handshake. */
-bool leaves_chose_http2(const SSL *tls);

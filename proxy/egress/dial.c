@@ -9,6 +9,7 @@
 #include "proxy/egress/parent.h"
 #include "proxy/egress/race.h"
 #include "proxy/egress/tls.h"
+#include "proxy/http/cipher.h"
 #include "proxy/http/h1.h"
 
 enum stage {
@@ -223,7 +224,7 @@ static void on_secured(void *context)
         meet_parent(dial);
         return;
     }
-    dial->result.speaks_h2 = dial->plan.offers_h2 && tls_chose_h2(stream_tls(dial->stream));
+    dial->result.speaks_h2 = dial->plan.offers_h2 && cipher_chose_http2(stream_tls(dial->stream));
     succeed(dial);
 }
 

@@ -106,14 +106,6 @@ SSL *tls_client(const char *host, bool offers_h2, SSL_SESSION *session)
     return NULL;
 }
 
-bool tls_chose_h2(const SSL *tls)
-{
-    const unsigned char *name = NULL;
-    unsigned length = 0;
-    SSL_get0_alpn_selected(tls, &name, &length);
-    return slice_is(slice_make(name, length), "h2");
-}
-
 bool tls_is_trusted(const SSL *tls, struct error *error)
 {
     long result = SSL_get_verify_result(tls);

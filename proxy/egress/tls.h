@@ -14,6 +14,5 @@ void tls_forget_trust(void);
 
 /* A client that accepts only a certificate for `host`; or NULL. `session` may be NULL. */
 MUST_CHECK SSL *tls_client(const char *host, bool offers_h2, SSL_SESSION *session);
-bool tls_chose_h2(const SSL *tls);
 /* False where the handshake failed over the peer's certificate. */
 MUST_CHECK bool tls_is_trusted(const SSL *tls, struct error *error);

@@ -123,3 +123,11 @@ const char *cipher_failure(const SSL *tls)
         return X509_verify_cert_error_string(verdict);
     return reason ? reason : "TLS failed";
 }
+
+bool cipher_chose_http2(const SSL *tls)
+{
+    const unsigned char *name = NULL;
+    unsigned length = 0;
+    SSL_get0_alpn_selected(tls, &name, &length);
+    return slice_is(slice_make(name, length), "h2");
+}

@@ -24,5 +24,7 @@ enum cipher_result cipher_open(SSL *tls, struct slice received, struct buf *plai
 MUST_CHECK bool cipher_seal(SSL *tls, struct slice plain, struct buf *wire);
 void cipher_say_goodbye(SSL *tls, struct buf *wire);
 
+/* Whether the handshake settled on HTTP/2. */
+bool cipher_chose_http2(const SSL *tls);
 /* Why the last call failed: static text, which quotes nothing from the peer. */
 const char *cipher_failure(const SSL *tls);
