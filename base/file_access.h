@@ -8,7 +8,7 @@ struct file_grant {
     bool is_writable; /* also to make, rename and remove files and folders there */
 };
 
-/* A kernel without Landlock leaves the role with its system-call filter alone; `postern doctor`
- * reports that. Nothing granted can be executed. */
+/* A kernel without Landlock leaves the role with its system-call filter alone; `serve` and `doctor`
+ * say so. Nothing granted can be executed. */
 MUST_CHECK bool file_access_limit(const struct file_grant *grants, size_t count,
                                   struct error *error);

@@ -179,7 +179,12 @@ static void read_setting(struct reader *reader, const struct node *node, void *c
     if (type == &source_type || (type == &either_type && is_reference(node))) {
         struct source *reference = arena_new(reader->arena, 1, sizeof *reference);
         add_setting(reader, settings->source, key)->reference = reference;
-        read_value(reader, &source_type, node, reference);
+        if (node->kind == NODE_MAP)
+            reader_error(reader, node,
+                         "a source's own credential cannot be fetched; write env:NAME, file:PATH "
+                         "or vault:NAME");
+        else
+            read_value(reader, &source_type, node, reference);
     } else if (type->keys && node->kind == NODE_MAP) {
         struct settings inner = {settings->source, arena_format(reader->arena, "%s.", key)};
         read_keys(reader, type, node, read_setting, &inner);

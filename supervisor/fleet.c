@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/landlock.h"
 #include "base/memory.h"
 #include "supervisor/briefing.h"
 #include "supervisor/front.h"
@@ -118,6 +119,9 @@ static bool bring_up(struct fleet *fleet, struct plan *plan, bool *is_misconfigu
     /* A source that is down costs its own secret, not every sandbox its gateway. */
     if (!keeper_settle(fleet->supervisor->keeper, error))
         say("warning: %s", error->text);
+    if (!landlock_abi())
+        say("warning: this kernel has no Landlock, so the roles that read files are not kept "
+            "from the state folder's keys");
     changes_start(&fleet->changes, on_files_changed);
     return true;
 }

@@ -151,6 +151,9 @@ Test(load, each_mistake_gets_one_message_that_holds_no_secret)
         {"secrets: {K: {from: {hashicorp: {url: 'https://a.test', path: p, field: f}}}}",
          "one way to log in"},
         {"secrets: {K: {from: {hashicorp: {url: 'https://a.test', path: p, field: f, token: "
+         "{command: [t]}}}}}",
+         "cannot be fetched"},
+        {"secrets: {K: {from: {hashicorp: {url: 'https://a.test', path: p, field: f, token: "
          "env:T}}}}\n"
          "process: {env: {pass: T}}",
          "passing T would hand"},
