@@ -11,7 +11,8 @@ static const char everything[] =
     "secrets:\n"
     "  A: {hosts: ['http://a.test', b.test], add: 'basic:me', refresh: 5m, foreign: allow,\n"
     "      from: {hashicorp: {url: 'http://127.0.0.1:8200', path: s/a, field: f,\n"
-    "             approle: {role_id: r, secret_id: {command: [get, '']}}}}}\n"
+    "             approle: {role_id: r, secret_id: 'vault:ID'}}}}\n"
+    "  C: {hosts: c.test, from: {command: [get, '']}}\n"
     "  AWS: {sign: {aws_sigv4: {access_key_id: env:AK, secret_access_key: 'file:/k', services: "
     "s3}}}\n"
     "  K:\n"
@@ -37,7 +38,8 @@ static void assert_everything(const struct policy *policy)
     cr_assert(a->add == ADD_BASIC && strcmp(a->add_argument, "me") == 0 && a->allows_foreign);
     cr_assert(a->from.kind == SOURCE_HASHICORP && a->from.refresh_ms == 5 * MINUTE_MS);
     cr_assert_str_eq(a->from.settings.items[4].key, "approle.secret_id");
-    cr_assert_eq(a->from.settings.items[4].reference->settings.items[0].list.count, 2);
+    cr_assert_str_eq(a->from.settings.items[4].reference->name, "ID");
+    cr_assert_eq(policy_binding(policy, SLICE("C"))->from.settings.items[0].list.count, 2);
     cr_assert_str_eq(policy_binding(policy, SLICE("AWS"))->aws->secret_access_key.name, "/k");
     cr_assert_eq(policy_binding(policy, SLICE("K"))->from.kind, SOURCE_DEFAULT);
     const struct inference *inference = &policy->inference;
