@@ -67,7 +67,11 @@ void client_expect_answer(struct audit_client *client)
 
 static void transmit(struct audit_client *client, uint16_t type, struct slice record)
 {
-    channel_send(client->channel, type, record);
+    /* A response's record rides with the next request's, which spares the auditor a wake-up. */
+    if (wire_u8(&(struct wire){.rest = record}) == EVENT_RESPONSE)
+        channel_send_unhurried(client->channel, type, record);
+    else
+        channel_send(client->channel, type, record);
     wire_add_slice(&client->unanswered, type == AUDIT_AWAITED ? SLICE("") : record);
     client->records.asked++;
     client_expect_answer(client);

@@ -31,6 +31,7 @@ union fd_control {
 struct channel {
     struct watch watch;
     struct task flush;
+    struct timer linger;
     struct channel_setup setup;
     struct buf in, out, fds_in, fds_out;
     size_t read_size, frame_start;
@@ -85,6 +86,7 @@ void channel_free(struct channel *channel)
         return;
     watch_close(&channel->watch);
     task_cancel(&channel->flush);
+    timer_stop(&channel->linger);
     channel->is_freed = true;
     if (channel->is_delivering)
         return;
@@ -100,6 +102,7 @@ static void report_closed(struct channel *channel)
 {
     watch_close(&channel->watch);
     task_cancel(&channel->flush);
+    timer_stop(&channel->linger);
     drop_output(channel);
     channel->is_broken = false;
     channel->setup.closed(channel->setup.context);
@@ -305,18 +308,43 @@ void channel_attach(struct channel *channel, int fd)
     channel_give(channel, fcntl(fd, F_DUPFD_CLOEXEC, 3));
 }
 
-void channel_end(struct channel *channel)
+/* False where it was dropped. */
+static bool close_frame(struct channel *channel)
 {
     if (!can_write(channel)) {
         drop_output(channel);
-        return;
+        return false;
     }
     size_t start = channel->frame_start;
     channel->frame.length = (uint32_t)(buf_len(&channel->out) - start - sizeof channel->frame);
     memcpy(channel->out.memory + channel->out.start + start, &channel->frame,
            sizeof channel->frame);
+    return true;
+}
+
+static void flush_this_turn(struct channel *channel)
+{
+    timer_stop(&channel->linger);
     if (!(channel->watch.events & EPOLLOUT))
         task_defer(&channel->flush, run_flush);
+}
+
+void channel_end(struct channel *channel)
+{
+    if (close_frame(channel))
+        flush_this_turn(channel);
+}
+
+static void on_linger_over(struct timer *timer)
+{
+    flush_this_turn(CONTAINER_OF(timer, struct channel, linger));
+}
+
+void channel_send_unhurried(struct channel *channel, uint16_t type, struct slice payload)
+{
+    buf_add(channel_begin(channel, type), payload);
+    if (close_frame(channel) && !timer_is_running(&channel->linger))
+        timer_start(&channel->linger, 1, on_linger_over);
 }
 
 void channel_send(struct channel *channel, uint16_t type, struct slice payload)

@@ -102,3 +102,16 @@ Test(channel, what_was_sent_before_leaving_arrives)
     cr_assert(far_inbox.is_closed);
     cr_assert_eq(far_inbox.messages, 1);
 }
+
+Test(channel, an_unhurried_message_waits_for_company_but_not_for_ever)
+{
+    open_pair(16, false);
+    channel_send_unhurried(near, 1, SLICE("first"));
+    cr_assert_gt(channel_backlog(near), 0);
+    channel_send(near, 2, SLICE("second"));
+    loop_turn(0);
+    cr_assert_eq(channel_backlog(near), 0);
+    channel_send_unhurried(near, 3, SLICE("alone"));
+    turn_until(3);
+    cr_assert_eq(far_inbox.messages, 3);
+}
