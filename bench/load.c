@@ -53,7 +53,7 @@ static struct {
     struct client *clients;
     struct timer timer;
     uint32_t latencies[SLOWEST_US + 1];
-} load = {.connections = 1, .seconds = 2, .request_limit = UINT64_MAX};
+} load;
 
 static int64_t now_us(void)
 {
@@ -121,7 +121,7 @@ static void finish_request(struct client *client)
         load.latencies[size_min((size_t)(now_us() - client->sent_at), SLOWEST_US)]++;
         if (++load.requests >= load.request_limit)
             loop_quit();
-    } else if (load.clients && load.opened < load.connections) {
+    } else if (load.opened < load.connections) {
         open_client(&load.clients[load.opened++]);
     }
     if (load.reconnects) {
@@ -207,6 +207,9 @@ static void on_ready(struct watch *watch, uint32_t events)
 static void read_arguments(int argc, char **argv)
 {
     struct error error;
+    load.connections = 1;
+    load.seconds = 2;
+    load.request_limit = UINT64_MAX;
     for (int letter; (letter = getopt(argc, argv, "xnic:t:r:")) != -1;) {
         load.tunnels |= letter == 'x';
         load.reconnects |= letter == 'n';

@@ -26,9 +26,10 @@ class Relays:
         self.identity = rig.authority.issue()
         self.key = rig.postern.secret("API_KEY")
         self.placeholder = ""
+        # Without the file cache, each of 10,000 downloads would cost nginx a second descriptor.
         self.origin = start_nginx(
             rig.processes, self.identity, http2=http2, prefix=ON_CLIENT_CORE,
-            server=f"""access_log off;
+            server=f"""access_log off; open_file_cache max=4;
                 location = /small {{ return 200 {'x' * 1024}; }}
                 location = /slow {{ try_files /large =404; limit_rate_after 2k; limit_rate 8; }}""")
 
