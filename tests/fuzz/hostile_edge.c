@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "config/load.h"
 #include "proxy/egress/control.h"
+#include "proxy/egress/egress.h"
 #include "proxy/egress/exchange.h"
 #include "proxy/egress/throttle.h"
 #include "proxy/http/stream.h"
@@ -216,6 +217,8 @@ static void stop_egress(void)
     exchanges_end_all();
     throttle_stop();
     settle();
+    for (int tries = 0; tries < 10 && !audit_drain(egress.audit, 0); tries++)
+        settle();
     egress_stop();
     channel_free(supervisor);
     channel_free(auditor);
