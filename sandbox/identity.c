@@ -174,7 +174,8 @@ bool identity_assume(const struct identity *identity, struct error *error)
     return confine_drop_privileges(error);
 }
 
-int identity_stranger_namespace(void)
+/* Making a user namespace takes a process. */
+int identity_mapped_namespace(const char *uid_map, const char *gid_map)
 {
     pid_t pid = fork_into(CLONE_NEWUSER);
     if (pid == 0) {
@@ -187,8 +188,15 @@ int identity_stranger_namespace(void)
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/ns/user", pid);
     bool is_mapped =
-        write_setting(pid, "uid_map", STRANGER_MAP) && write_setting(pid, "gid_map", STRANGER_MAP);
+        write_setting(pid, "uid_map", uid_map) && write_setting(pid, "gid_map", gid_map);
     int namespace = is_mapped ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    int cause = errno;
     end_child(pid);
+    errno = cause;
     return namespace;
+}
+
+int identity_stranger_namespace(void)
+{
+    return identity_mapped_namespace(STRANGER_MAP, STRANGER_MAP);
 }

@@ -21,5 +21,7 @@ MUST_CHECK pid_t identity_fork(const struct identity *identity, struct error *er
 /* For CMD's process: takes the ids, and gives up every capability for good. */
 MUST_CHECK bool identity_assume(const struct identity *identity, struct error *error);
 
+/* A user namespace with these maps, as /proc takes them; or -1, with the cause in errno. */
+MUST_CHECK int identity_mapped_namespace(const char *uid_map, const char *gid_map);
 /* A user namespace for an id-mapped mount in which root owns nothing, or -1. Needs root. */
 MUST_CHECK int identity_stranger_namespace(void);
