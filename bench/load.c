@@ -238,7 +238,9 @@ int main(int argc, char **argv)
 {
     read_arguments(argc, argv);
     load.context = SSL_CTX_new(TLS_client_method());
-    if (!load.context || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+    /* What most clients offer first, and the cheapest: a dearer one would hide the proxy's cost. */
+    if (!load.context || SSL_CTX_set1_groups_list(load.context, "X25519") != 1 ||
+        signal(SIGPIPE, SIG_IGN) == SIG_ERR)
         die("cannot set up TLS");
     SSL_CTX_set_read_ahead(load.context, 1);
     load.clients = memory_new(load.connections, sizeof *load.clients);
