@@ -2,7 +2,7 @@
 the origin verified, and a credential header set."""
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Optional, Sequence
 
 from harness.gateway import Gateway, allow
 from harness.installs import conda_install
@@ -11,6 +11,8 @@ from harness.nginx import start_nginx
 from harness.pki import HOSTS
 from harness.processes import free_port
 from rig import ON_CLIENT_CORE, ON_PROXY_CORE, SECONDS, Rig, cpu_seconds, load
+
+USAGE = '{"usage":{"prompt_tokens":1,"completion_tokens":1}}'
 
 
 @dataclass
@@ -21,8 +23,9 @@ class Proxy:
 
 
 class Relays:
-    def __init__(self, rig: Rig, http2: bool = False) -> None:
-        self.rig, self.http2 = rig, http2
+    def __init__(self, rig: Rig, http2: bool = False, prefix: Sequence[str] = ()) -> None:
+        """`prefix` goes before each proxy's command."""
+        self.rig, self.http2, self.prefix = rig, http2, [*prefix, *ON_PROXY_CORE]
         self.identity = rig.authority.issue()
         self.key = rig.postern.secret("API_KEY")
         self.placeholder = ""
@@ -31,6 +34,7 @@ class Relays:
             rig.processes, self.identity, http2=http2, prefix=ON_CLIENT_CORE,
             server=f"""access_log off; open_file_cache max=4;
                 location = /small {{ return 200 {'x' * 1024}; }}
+                location /v1/ {{ default_type application/json; return 200 '{USAGE}'; }}
                 location = /slow {{ try_files /large =404; limit_rate_after 2k; limit_rate 8; }}""")
 
     def policy(self) -> dict[str, Any]:
@@ -38,7 +42,7 @@ class Relays:
                 "secrets": {"API_KEY": {"hosts": [self.origin.authority]}}}
 
     def postern(self, policy: Optional[dict[str, Any]] = None, **settings: Any) -> Proxy:
-        self.gateway = Gateway(self.rig.postern, policy or self.policy(), prefix=ON_PROXY_CORE,
+        self.gateway = Gateway(self.rig.postern, policy or self.policy(), prefix=self.prefix,
                                **settings)
         self.placeholder = self.gateway.env["API_KEY"]
         return Proxy(self.gateway.process.pid, self.gateway.port, True)
@@ -63,12 +67,12 @@ class Relays:
                 http-request set-header Authorization "Bearer {self.key}"
                 server origin 127.0.0.1:{self.origin.port} ssl verify required \
                     ca-file {self.rig.authority.cert} sni str({HOSTS[0]}) alpn {alpn}\n""")
-        argv = [*ON_PROXY_CORE, need("haproxy"), "-db", "-f", config]
+        argv = [*self.prefix, need("haproxy"), "-db", "-f", config]
         return Proxy(self.rig.processes.start(argv, port).pid, port, False)
 
     def nginx(self) -> Proxy:
         started = start_nginx(
-            self.rig.processes, self.identity, prefix=ON_PROXY_CORE,
+            self.rig.processes, self.identity, prefix=self.prefix,
             http=f"""upstream origin {{ server 127.0.0.1:{self.origin.port};
                                         keepalive 1024; keepalive_requests 1000000000; }}""",
             server=f"""access_log off;
@@ -86,16 +90,18 @@ class Relays:
         port, script = free_port(), self.rig.folder / "inject.py"
         script.write_text("def requestheaders(flow):\n"
                           f"    flow.request.headers['Authorization'] = 'Bearer {self.key}'\n")
-        argv = [*ON_PROXY_CORE, conda_install("mitmproxy") / "bin/mitmdump", "-q", "-s", script,
+        argv = [*self.prefix, conda_install("mitmproxy") / "bin/mitmdump", "-q", "-s", script,
                 "--mode", f"reverse:https://127.0.0.1:{self.origin.port}@127.0.0.1:{port}",
                 "--set", f"confdir={self.rig.folder}/mitmproxy", "--set", "stream_large_bodies=1m",
                 "--set", f"ssl_verify_upstream_trusted_ca={self.rig.authority.cert}"]
         return Proxy(self.rig.processes.start(argv, port).pid, port, False)
 
-    def request_file(self, path: str, body: bytes = b"") -> Path:
+    def request_file(self, path: str, body: bytes = b"", **more: str) -> Path:
         file = self.rig.folder / "request"
-        head = (f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nHost: {self.origin.authority}\r\n"
-                f"User-Agent: bench\r\nAuthorization: Bearer {self.placeholder}\r\n")
+        fields = {"Host": self.origin.authority, "User-Agent": "bench",
+                  "Authorization": f"Bearer {self.placeholder}", **more}
+        head = f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\n"
+        head += "".join(f"{name}: {value}\r\n" for name, value in fields.items())
         file.write_bytes(head.encode() + (b"Content-Length: %d\r\n" % len(body) if body else b"")
                          + b"\r\n" + body)
         return file

@@ -1,13 +1,12 @@
 """HTTP/2 on both legs, and what a stream that nobody reads costs."""
 import os
 import re
-import socket
 import subprocess
 import time
 from functools import partial
-from typing import Any
 
-from harness.needs import need, need_module
+from h2_client import Client
+from harness.needs import need
 from harness.processes import descendants, process_name
 from proxies import Relays
 from rig import MIB, ON_CLIENT_CORE, ON_PROXY_CORE, SECONDS, Rig, alternate, cpu_seconds
@@ -51,35 +50,6 @@ def through_postern(relays: Relays) -> float:
         spent = cpu_seconds(run.pid) - cpu_seconds(sandbox) - before
         run.communicate("\n")
     return spent / answered(report) * 1e6
-
-
-class Client:
-    """One HTTP/2 connection through the gateway, which never makes room for /large."""
-
-    def __init__(self, relays: Relays) -> None:
-        self.authority = relays.origin.authority
-        relays.gateway.tls.set_alpn_protocols(["h2"])
-        tunnel = relays.gateway.connection(relays.origin.url)
-        tunnel.connect()
-        self.socket: socket.socket = tunnel.sock
-        self.events = need_module("h2.events")
-        self.session: Any = need_module("h2.connection").H2Connection()
-        self.session.initiate_connection()
-        self.session.increment_flow_control_window(1 << 30)
-
-    def start(self, path: str) -> int:
-        stream: int = self.session.get_next_available_stream_id()
-        head = {":method": "GET", ":scheme": "https", ":path": path, ":authority": self.authority}
-        self.session.send_headers(stream, list(head.items()), end_stream=True)
-        self.socket.sendall(self.session.data_to_send())
-        return stream
-
-    def round_trip_us(self) -> float:
-        began, stream = time.perf_counter(), self.start("/small")
-        while not any(isinstance(event, self.events.StreamEnded) and event.stream_id == stream
-                      for event in self.session.receive_data(self.socket.recv(65536))):
-            continue
-        return (time.perf_counter() - began) * 1e6
 
 
 def stalled_stream(relays: Relays) -> None:
