@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/role.h"
+#include "base/spares.h"
 
 #define LAST_WORDS_MS 2000
 
@@ -150,6 +151,7 @@ static void on_closed(void *context)
 
 int auditor_main(void)
 {
+    spares_serve_role();
     /* A file-size limit is a full disk like any other. */
     if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
         die("the auditor cannot set itself up: %m");

@@ -1,7 +1,6 @@
 #include "base/arena.h"
 
 #include <stdalign.h>
-#include <stdlib.h>
 
 #include "base/buf.h"
 #include "base/memory.h"
@@ -101,7 +100,7 @@ static void drop_block(struct arena *arena)
 {
     struct arena_block *older = arena->block->older;
     empty_block(arena);
-    free(arena->block);
+    memory_free(arena->block);
     arena->block = older;
 }
 

@@ -1,7 +1,6 @@
 #include "base/buf.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/memory.h"
 
@@ -9,7 +8,7 @@ static void release_memory(const struct buf *buf)
 {
     if (buf->wipes && buf->memory)
         explicit_bzero(buf->memory, buf->capacity);
-    free(buf->memory);
+    memory_free(buf->memory);
 }
 
 void buf_grow(struct buf *buf, size_t room)

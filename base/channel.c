@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -95,7 +94,7 @@ void channel_free(struct channel *channel)
     buf_free(&channel->in);
     buf_free(&channel->fds_in);
     buf_free(&channel->fds_out);
-    free(channel);
+    memory_free(channel);
 }
 
 static void report_closed(struct channel *channel)

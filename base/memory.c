@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/spares.h"
 
 void memory_exhausted(void)
 {
@@ -19,14 +20,30 @@ static void *present(void *memory)
     return memory;
 }
 
+static size_t total_of(size_t count, size_t size)
+{
+    size_t total = 0;
+    if (__builtin_mul_overflow(count, size, &total))
+        memory_exhausted();
+    return total;
+}
+
 void *memory_new(size_t count, size_t size)
 {
-    return present(calloc(size_max(count, 1), size_max(size, 1)));
+    size_t total = total_of(count, size);
+    if (total > SPARES_LARGEST)
+        return present(calloc(total, 1)); /* which need not touch its pages */
+    return memset(present(spares_take(total)), 0, total);
 }
 
 void *memory_resize(void *old, size_t count, size_t size)
 {
-    return present(reallocarray(old, size_max(count, 1), size_max(size, 1)));
+    return present(spares_resize(old, total_of(count, size)));
+}
+
+void memory_free(void *memory)
+{
+    spares_give(memory);
 }
 
 char *memory_copy_text(const char *text)

@@ -11,6 +11,8 @@ MUST_CHECK __attribute__((returns_nonnull)) void *memory_resize(void *old, size_
 MUST_CHECK __attribute__((returns_nonnull)) char *memory_copy_text(const char *text);
 MUST_CHECK __attribute__((returns_nonnull)) char *memory_format(const char *format, ...)
     PRINTF_LIKE(1, 2);
+/* free() is as right, but this keeps the block for reuse where base/spares.h is in use. */
+void memory_free(void *memory);
 _Noreturn void memory_exhausted(void);
 
 /* For SCOPED: frees a heap string. */

@@ -1,7 +1,5 @@
 #include "base/table.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
 #include "base/random.h"
 
@@ -56,7 +54,7 @@ static void grow(struct table *table)
             buckets[entry->hash & (count - 1)] = entry;
         }
     }
-    free(table->buckets);
+    memory_free(table->buckets);
     table->buckets = buckets;
     table->bucket_count = count;
 }
@@ -92,7 +90,7 @@ void *table_remove(struct table *table, struct slice key)
     struct table_entry *entry = *at;
     void *value = entry->value;
     *at = entry->next;
-    free(entry);
+    memory_free(entry);
     table->count--;
     return value;
 }
@@ -115,9 +113,9 @@ void table_free(struct table *table)
         while (table->buckets[i]) {
             struct table_entry *entry = table->buckets[i];
             table->buckets[i] = entry->next;
-            free(entry);
+            memory_free(entry);
         }
     }
-    free(table->buckets);
+    memory_free(table->buckets);
     *table = (struct table){0};
 }

@@ -1,6 +1,5 @@
 #include "proxy/coding/coding.h"
 
-#include <stdlib.h>
 #include <zstd.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -35,13 +34,31 @@ static bool start_zstd(struct decoder *decoder)
                                                                  ZSTD_WINDOW_BITS));
 }
 
+static void *gzip_allocate(void *unused, uInt count, uInt size)
+{
+    (void)unused;
+    return memory_resize(NULL, count, size);
+}
+
+static void gzip_release(void *unused, void *memory)
+{
+    (void)unused;
+    memory_free(memory);
+}
+
+static bool start_gzip(struct decoder *decoder)
+{
+    decoder->gzip.zalloc = gzip_allocate;
+    decoder->gzip.zfree = gzip_release;
+    return inflateInit2(&decoder->gzip, GZIP_WINDOW_BITS) == Z_OK;
+}
+
 struct decoder *decoder_new(enum coding coding)
 {
     if (coding != CODING_GZIP && coding != CODING_ZSTD)
         return NULL;
     struct decoder *decoder = memory_new(1, sizeof *decoder);
-    if (coding == CODING_ZSTD ? !start_zstd(decoder)
-                              : inflateInit2(&decoder->gzip, GZIP_WINDOW_BITS) != Z_OK)
+    if (!(coding == CODING_ZSTD ? start_zstd : start_gzip)(decoder))
         memory_exhausted();
     return decoder;
 }
@@ -54,7 +71,7 @@ void decoder_free(struct decoder **decoder)
         ZSTD_freeDCtx((*decoder)->zstd);
     else
         inflateEnd(&(*decoder)->gzip);
-    free(*decoder);
+    memory_free(*decoder);
     *decoder = NULL;
 }
 

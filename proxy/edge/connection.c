@@ -1,7 +1,5 @@
 #include "proxy/edge/connection.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "base/memory.h"
 
@@ -25,8 +23,8 @@ static void release(struct task *task)
     task_cancel(&connection->wait);
     list_remove(&connection->node);
     counts[connection->is_turned_away]--;
-    free(connection->host);
-    free(connection);
+    memory_free(connection->host);
+    memory_free(connection);
     edge_work_ended();
 }
 
@@ -176,7 +174,7 @@ void connection_hear(struct edge_exchange *exchange, const struct link_event *ev
 
 void connection_ask(struct connection *connection, struct slice host, uint16_t port)
 {
-    free(connection->host);
+    memory_free(connection->host);
     connection->host = memory_format("%.*s", SLICE_ARGS(host));
     connection->port = port;
     struct link_event event = {

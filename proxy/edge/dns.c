@@ -1,7 +1,6 @@
 #include "proxy/edge/dns.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/memory.h"
 #include "proxy/edge/dns_message.h"
@@ -76,7 +75,7 @@ static void hear_for_datagram(struct edge_exchange *exchange, const struct link_
     send_datagram(lookup, code_of(event));
     list_remove(&lookup->node);
     pending_count--;
-    free(lookup);
+    memory_free(lookup);
     edge_work_ended();
 }
 
@@ -100,7 +99,7 @@ bool dns_receive(int fd)
         edge_work_began();
     } else {
         send_datagram(lookup, lookup->query.code);
-        free(lookup);
+        memory_free(lookup);
     }
     return true;
 }
@@ -165,7 +164,7 @@ static void hear(struct connection *connection, const struct link_event *event)
 
 static void release(struct connection *connection)
 {
-    free(connection->dns);
+    memory_free(connection->dns);
 }
 
 void dns_begin(struct connection *connection)

@@ -1,7 +1,5 @@
 #include "proxy/edge/exchange.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
 
 #define BACKLOG_LIMIT (512 * KIB)
@@ -39,7 +37,7 @@ static void grow(void)
             insert(exchange);
         }
     }
-    free(old);
+    memory_free(old);
 }
 
 void edge_exchange_forget(struct edge_exchange *exchange)

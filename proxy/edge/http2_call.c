@@ -1,16 +1,10 @@
-/* The memory of HTTP/2 calls, which is reused so that a busy connection allocates none. */
-#include <stdlib.h>
+/* The memory of HTTP/2 calls and their queues. */
 
 #include "base/memory.h"
 #include "proxy/edge/http2.h"
 #include "proxy/http/pool.h"
 
-enum {
-    SPARE_LIMIT = 128,
-};
-
-static struct list spare;
-static size_t spare_count, live_count;
+static size_t live_count;
 static struct pool queues;
 static struct list behind;
 static size_t behind_size; /* the memory of every `down` */
@@ -18,13 +12,11 @@ static size_t fields_size; /* of all the heads and trailers that wait */
 
 struct h2_call *h2_call_new(struct http2 *http2, int32_t id)
 {
-    struct list *node = list_take_first(&spare);
-    struct h2_call *call =
-        node ? CONTAINER_OF(node, struct h2_call, node) : memory_new(1, sizeof *call);
+    struct h2_call *call = memory_new(1, sizeof *call);
     live_count++;
-    spare_count -= node != NULL;
-    *call = (struct h2_call){
-        .http2 = http2, .id = id, .arena = call->arena, .head.body_length = BODY_UNKNOWN};
+    call->http2 = http2;
+    call->id = id;
+    call->head.body_length = BODY_UNKNOWN;
     list_append(&http2->calls, &call->node);
     return call;
 }
@@ -37,14 +29,8 @@ void h2_call_free(struct h2_call *call)
     h2_call_release(call, SIZE_MAX);
     h2_call_dequeue_reply(call, SIZE_MAX);
     h2_discharge_fields(&call->trailers_size);
-    if (spare_count < SPARE_LIMIT) {
-        arena_reset(&call->arena);
-        list_append(&spare, &call->node);
-        spare_count++;
-    } else {
-        arena_free(&call->arena);
-        free(call);
-    }
+    arena_free(&call->arena);
+    memory_free(call);
 }
 
 size_t h2_call_count(void)

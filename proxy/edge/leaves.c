@@ -1,7 +1,6 @@
 #include "proxy/edge/leaves.h"
 
 #include <openssl/err.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -93,7 +92,7 @@ static void make_room(void)
         struct leaf *oldest = CONTAINER_OF(node, struct leaf, node);
         table_remove(&by_host, slice_of(oldest->host));
         drop_chain(oldest);
-        free(oldest);
+        memory_free(oldest);
     }
 }
 

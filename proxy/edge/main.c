@@ -7,6 +7,7 @@
 #include "base/confine.h"
 #include "base/file.h"
 #include "base/role.h"
+#include "base/spares.h"
 #include "proxy/edge/connection.h"
 #include "proxy/edge/control.h"
 #include "proxy/edge/leaves.h"
@@ -174,6 +175,7 @@ static bool claim_descriptors(struct error *error)
 int edge_main(void)
 {
     struct error error;
+    spares_serve_role();
     tzset(); /* or OpenSSL's first look at a date would open the time zone's file */
     /* Buffers come and go with every burst; handing each back to the kernel costs page faults. */
     mallopt(M_MMAP_THRESHOLD, (int)MIB);

@@ -1,7 +1,5 @@
 #include "proxy/egress/destination.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
 #include "base/table.h"
 #include "proxy/egress/egress.h"
@@ -96,7 +94,7 @@ static void drop_oldest_unheld(void)
     struct destination *destination = CONTAINER_OF(node, struct destination, unheld);
     destinations.unheld_count--;
     SSL_SESSION_free(destination->session);
-    free(table_remove(&destinations.by_key, bytes_of(&destination->key)));
+    memory_free(table_remove(&destinations.by_key, bytes_of(&destination->key)));
 }
 
 void destination_release(struct destination **destination)

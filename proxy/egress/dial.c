@@ -1,7 +1,6 @@
 #include "proxy/egress/dial.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -53,7 +52,7 @@ void dial_cancel(struct dial *dial)
 {
     stop(dial);
     settings_release(&dial->settings);
-    free(dial);
+    memory_free(dial);
 }
 
 static void succeed(struct dial *dial)

@@ -1,7 +1,5 @@
 #include "proxy/egress/exchange.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
@@ -12,15 +10,12 @@
 
 enum {
     BUCKET_COUNT = 1024, /* ids count up, so they spread evenly */
-    SPARE_LIMIT = 256,
-    SPARE_BUFFER_LIMIT = 8 * 1024,
 };
 
-/* Exchanges are used again, with their arenas and buffers, so that a request allocates nothing. */
 static struct {
     struct exchange *buckets[BUCKET_COUNT];
-    struct list open, closed, spare;
-    size_t open_count, spare_count, buffered;
+    struct list open, closed;
+    size_t open_count, buffered;
     struct task sweep;
     uint8_t serial[12]; /* starts at random, so that ids differ across processes */
     bool has_serial;
@@ -52,19 +47,9 @@ static void give_id(struct exchange *exchange)
     }
 }
 
-static struct exchange *take_spare(void)
-{
-    struct list *node = list_last(&all.spare);
-    if (!node)
-        return memory_new(1, sizeof(struct exchange));
-    list_remove(node);
-    all.spare_count--;
-    return CONTAINER_OF(node, struct exchange, node);
-}
-
 struct exchange *exchange_begin(uint32_t link_id)
 {
-    struct exchange *exchange = take_spare();
+    struct exchange *exchange = memory_new(1, sizeof *exchange);
     exchange->link_id = link_id;
     exchange->arena.wipes = true;
     exchange->started = loop_now();
@@ -84,34 +69,14 @@ static void destroy(struct exchange *exchange)
 {
     arena_free(&exchange->arena);
     buf_free(&exchange->upload.bytes);
-    free(exchange);
-}
-
-static void make_spare(struct exchange *exchange)
-{
-    struct arena arena = exchange->arena;
-    struct buf bytes = exchange->upload.bytes;
-    arena_reset(&arena);
-    buf_clear(&bytes);
-    if (bytes.capacity > SPARE_BUFFER_LIMIT)
-        buf_free(&bytes);
-    memset(exchange, 0, sizeof *exchange);
-    exchange->arena = arena;
-    exchange->upload.bytes = bytes;
-    list_append(&all.spare, &exchange->node);
-    all.spare_count++;
+    memory_free(exchange);
 }
 
 static void sweep(struct task *task)
 {
     (void)task;
-    for (struct list *node; (node = list_take_first(&all.closed));) {
-        struct exchange *exchange = CONTAINER_OF(node, struct exchange, node);
-        if (all.spare_count < SPARE_LIMIT)
-            make_spare(exchange);
-        else
-            destroy(exchange);
-    }
+    for (struct list *node; (node = list_take_first(&all.closed));)
+        destroy(CONTAINER_OF(node, struct exchange, node));
 }
 
 void exchange_close(struct exchange *exchange)
@@ -192,7 +157,4 @@ void exchanges_end_all(void)
     exchanges_each(exchange_close);
     task_cancel(&all.sweep);
     sweep(&all.sweep);
-    for (struct list *node; (node = list_take_first(&all.spare));)
-        destroy(CONTAINER_OF(node, struct exchange, node));
-    all.spare_count = 0;
 }

@@ -1,5 +1,4 @@
 /* Carries one exchange at a time over HTTP/1.1. */
-#include <stdlib.h>
 
 #include "base/memory.h"
 #include "proxy/egress/attempt.h"
@@ -33,7 +32,7 @@ static struct client *client_of(struct connection *connection)
 
 static void release(struct task *task)
 {
-    free(client_of(CONTAINER_OF(task, struct connection, release)));
+    memory_free(client_of(CONTAINER_OF(task, struct connection, release)));
 }
 
 static void close_client(struct connection *connection)

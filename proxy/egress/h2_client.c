@@ -1,7 +1,5 @@
 /* Carries many exchanges at once over HTTP/2. A stream's window is the link's, and is given back
  * only as the client reads, so a stalled stream costs one window and holds up no other. */
-#include <malloc.h>
-#include <stdlib.h>
 
 #include "base/memory.h"
 #include "proxy/egress/attempt.h"
@@ -9,6 +7,7 @@
 #include "proxy/egress/h2_fields.h"
 #include "proxy/egress/reply.h"
 #include "proxy/egress/upload.h"
+#include "proxy/http/h2_memory.h"
 #include "proxy/http/syntax.h"
 
 enum {
@@ -37,7 +36,7 @@ static void release(struct task *task)
     struct client *client = client_of(CONTAINER_OF(task, struct connection, release));
     nghttp2_session_del(client->session);
     arena_free(&client->block.arena);
-    free(client);
+    memory_free(client);
 }
 
 static void close_client(struct connection *connection)
@@ -313,33 +312,6 @@ static bool is_idle(const struct connection *connection)
     return CONTAINER_OF(connection, const struct client, connection)->exchange_count == 0;
 }
 
-static void *allocate(size_t size, void *unused)
-{
-    (void)unused;
-    return memory_resize(NULL, size, 1);
-}
-
-static void *allocate_zeroed(size_t count, size_t size, void *unused)
-{
-    (void)unused;
-    return memory_new(count, size);
-}
-
-static void *resize(void *old, size_t size, void *unused)
-{
-    (void)unused;
-    return memory_resize(old, size, 1);
-}
-
-/* nghttp2 keeps copies of the fields that it sends. */
-static void wipe_and_free(void *memory, void *unused)
-{
-    (void)unused;
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
-
 static bool start_session(struct client *client, nghttp2_session_callbacks *callbacks,
                           nghttp2_option *options)
 {
@@ -352,7 +324,7 @@ static bool start_session(struct client *client, nghttp2_session_callbacks *call
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_peer_max_concurrent_streams(options, STREAMS_BEFORE_SETTINGS);
     nghttp2_option_set_max_send_header_block_length(options, link_message_limit(&egress.limits));
-    nghttp2_mem memory = {NULL, allocate, wipe_and_free, allocate_zeroed, resize};
+    nghttp2_mem memory = h2_memory(true);
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, (uint32_t)egress.window}};

@@ -1,7 +1,5 @@
 #include "proxy/egress/inference.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
 #include "proxy/coding/coding.h"
 #include "proxy/egress/inference_budget.h"
@@ -64,7 +62,7 @@ struct inference_call *inference_begin(const struct inference_setup *setup, stru
         read_coding(call, refusal))
         return call;
     call_plan_free(&call->plan);
-    free(call);
+    memory_free(call);
     return NULL;
 }
 
@@ -351,7 +349,7 @@ void inference_end(struct inference_call *call, bool is_complete, struct buf *re
     inference_forget_body(call);
     meter_free(&call->meter);
     usage_chunk_free(&call->filter);
-    free(call);
+    memory_free(call);
 }
 
 /* A passing fault is worth the retry that an SDK would have made without postern. */

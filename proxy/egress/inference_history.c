@@ -1,7 +1,5 @@
 #include "proxy/egress/inference_history.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
 
 #define HISTORY_LENGTH 1024
@@ -32,7 +30,7 @@ void history_add(const struct earlier_call *call)
     entry->call.provider = put(&at, call->provider);
     entry->call.model = put(&at, call->model);
     entry->call.price.model = NULL;
-    free(entries[next_place]);
+    memory_free(entries[next_place]);
     entries[next_place] = entry;
     next_place = (next_place + 1) % HISTORY_LENGTH;
 }

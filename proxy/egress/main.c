@@ -4,6 +4,7 @@
 
 #include "base/confine.h"
 #include "base/role.h"
+#include "base/spares.h"
 #include "proxy/egress/control.h"
 #include "proxy/egress/egress.h"
 #include "proxy/egress/tls.h"
@@ -30,6 +31,7 @@ static void allow_all_descriptors(void)
 int egress_main(void)
 {
     struct error error;
+    spares_serve_role();
     allow_all_descriptors();
     if (!tls_prepare(&error) || !confine(system_calls, COUNT(system_calls), &error))
         die("egress: %s", error.text);

@@ -1,5 +1,4 @@
 /* Carries one exchange's bytes as they are, and passes on each side's half-close. */
-#include <stdlib.h>
 
 #include "base/memory.h"
 #include "proxy/egress/attempt.h"
@@ -21,7 +20,7 @@ static struct relay *relay_of(struct connection *connection)
 
 static void release(struct task *task)
 {
-    free(relay_of(CONTAINER_OF(task, struct connection, release)));
+    memory_free(relay_of(CONTAINER_OF(task, struct connection, release)));
 }
 
 static void abandon(struct exchange *exchange)

@@ -1,7 +1,6 @@
 #include "proxy/egress/settings.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -52,7 +51,7 @@ void settings_release(struct settings **settings)
     gateway_free(&held->gateway);
     policy_free(&held->policy);
     arena_free(&held->arena);
-    free(held);
+    memory_free(held);
 }
 
 bool settings_share_upstream(const struct settings *a, const struct settings *b)

@@ -1,7 +1,6 @@
 #include "proxy/http/stream.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
@@ -75,7 +74,7 @@ void stream_free(struct stream *stream)
     pool_reclaim(&input_pool, &stream->early);
     pool_reclaim(&output_pool, &stream->out);
     pool_reclaim(&sealed_pool, &stream->sealed);
-    free(stream);
+    memory_free(stream);
 }
 
 void stream_abort(struct stream *stream)
