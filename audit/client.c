@@ -292,6 +292,11 @@ bool audit_send_now(struct audit_client *client, int wait_ms)
     return blocked.is_written;
 }
 
+void audit_send_held(struct audit_client *client)
+{
+    send_held(client);
+}
+
 bool audit_drain(struct audit_client *client, int wait_ms)
 {
     int64_t deadline = clock_steady_ms() + wait_ms;

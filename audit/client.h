@@ -31,6 +31,8 @@ void audit_send_then(struct audit_client *client, struct audit_wait *wait,
 /* Likewise, but blocks for the answer. After a time-out the record may yet be written. Other waits
  * that are answered meanwhile are called from within. */
 MUST_CHECK bool audit_send_now(struct audit_client *client, int wait_ms);
+/* Sends now what is kept for another try, so that the next record does not overtake it. */
+void audit_send_held(struct audit_client *client);
 /* Does nothing to a wait that is not pending. */
 void audit_cancel(struct audit_wait *wait);
 
