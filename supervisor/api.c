@@ -12,6 +12,8 @@
 #include "supervisor/listen.h"
 #include "supervisor/members.h"
 
+#define ANSWER_LATER 0 /* in place of a status */
+
 static uint16_t fail_call(struct api_call *call, uint16_t status, const char *message)
 {
     buf_clear(&call->reply);
@@ -26,7 +28,7 @@ static uint16_t fail_unknown(struct api_call *call)
 
 static uint16_t fail_unlogged(struct api_call *call)
 {
-    return fail_call(call, 503, "the audit log cannot be written");
+    return fail_call(call, 503, LOG_UNWRITABLE);
 }
 
 static void add_usd(struct buf *out, const char *name, uint64_t nano_usd)
@@ -144,30 +146,42 @@ static uint16_t get_sandbox(struct api_call *call)
     return bundle_path ? show_sandbox(call, bundle_path, 200) : fail_call(call, 503, error.text);
 }
 
-static uint16_t put_sandbox(struct api_call *call)
+static void on_put_done(struct put *put, enum lease_outcome outcome, const char *problem)
 {
     static const uint16_t statuses[] = {[LEASE_MADE] = 201,
                                         [LEASE_REPLACED] = 200,
                                         [LEASE_INVALID] = 400,
                                         [LEASE_CONFLICT] = 409,
                                         [LEASE_FAILED] = 503};
+    struct api_call *call = CONTAINER_OF(put, struct api_call, put);
+    call->answered(call, problem ? fail_call(call, statuses[outcome], problem)
+                                 : show_sandbox(call, call->bundle_path, statuses[outcome]));
+}
+
+static uint16_t put_sandbox(struct api_call *call)
+{
     SCOPED(lease_terms_free) struct lease_terms terms = {0};
     struct error error;
     if (!lease_terms_parse(&terms, call->name, call->body, &error))
         return fail_call(call, 400, error.text);
     if (!auditor_is_writable(call->supervisor->auditor))
         return fail_unlogged(call);
-    const char *bundle_path = save_bundle(call, &error);
-    uint16_t status =
-        statuses[bundle_path ? lease_put(call->leases, &terms, &error) : LEASE_FAILED];
-    return status < 400 ? show_sandbox(call, bundle_path, status)
-                        : fail_call(call, status, error.text);
+    call->bundle_path = save_bundle(call, &error);
+    if (!call->bundle_path)
+        return fail_call(call, 503, error.text);
+    call->put.terms = terms;
+    terms = (struct lease_terms){0};
+    put_queue_add(call->puts, &call->put, on_put_done);
+    return ANSWER_LATER;
 }
 
 static uint16_t delete_sandbox(struct api_call *call)
 {
     struct lease *lease = lease_find(call->leases, call->name);
     struct error error;
+    /* An earlier PUT must not bring it back. */
+    put_queue_fail(call->puts, call->name, LEASE_CONFLICT,
+                   "name: it was deleted while this call waited for the log");
     if (lease)
         return lease_delete(lease, "delete", &error) ? 204 : fail_call(call, 503, error.text);
     if (tenant_find(call->supervisor, call->name))
@@ -218,7 +232,7 @@ static uint16_t report_readiness(struct api_call *call)
     return 200;
 }
 
-uint16_t api_answer(struct api_call *call, enum admin_question question)
+static uint16_t dispatch(struct api_call *call, enum admin_question question)
 {
     switch (question) {
     case ADMIN_ASKS_READY:
@@ -236,6 +250,13 @@ uint16_t api_answer(struct api_call *call, enum admin_question question)
     default:
         return fail_call(call, 404, "path: there is no such route");
     }
+}
+
+void api_answer(struct api_call *call, enum admin_question question)
+{
+    uint16_t status = dispatch(call, question);
+    if (status != ANSWER_LATER)
+        call->answered(call, status);
 }
 
 static void add_family(struct buf *out, const char *name, const char *type, const char *help)

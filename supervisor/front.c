@@ -21,6 +21,7 @@ enum {
 struct front {
     struct supervisor *supervisor;
     struct leases *leases;
+    struct put_queue *puts;
     /* The settings in force. */
     struct arena arena;
     struct listen_address address;
@@ -35,6 +36,12 @@ struct front {
     /* Scrapes that wait for the auditor's figures: their ids, one u32 after another. */
     struct metrics_wait metrics;
     struct buf scrapes;
+};
+
+struct question {
+    struct api_call call;
+    struct front *front;
+    uint32_t id;
 };
 
 static void send_answer(struct front *front, uint32_t id, uint16_t status, struct slice body)
@@ -57,6 +64,15 @@ static void on_metrics(struct metrics_wait *wait, struct slice text)
     buf_clear(&front->scrapes);
 }
 
+static void on_answered(struct api_call *call, uint16_t status)
+{
+    struct question *question = CONTAINER_OF(call, struct question, call);
+    send_answer(question->front, question->id, status, buf_slice(&call->reply));
+    arena_free(&call->arena);
+    buf_free(&call->reply);
+    free(question);
+}
+
 static bool on_question(void *context, struct channel_message *message)
 {
     struct front *front = context;
@@ -70,21 +86,24 @@ static bool on_question(void *context, struct channel_message *message)
             auditor_metrics(front->supervisor->auditor, &front->metrics, on_metrics);
         return true;
     }
-    struct api_call call = {.supervisor = front->supervisor,
-                            .leases = front->leases,
-                            .body = body,
-                            .arena.wipes = true,
-                            .reply.wipes = true};
-    call.name = arena_text(&call.arena, name);
-    uint16_t status = api_answer(&call, (enum admin_question)message->type);
-    send_answer(front, id, status, buf_slice(&call.reply));
-    arena_free(&call.arena);
-    buf_free(&call.reply);
+    struct question *question = memory_new(1, sizeof *question);
+    *question = (struct question){.front = front, .id = id};
+    question->call = (struct api_call){.supervisor = front->supervisor,
+                                       .leases = front->leases,
+                                       .puts = front->puts,
+                                       .body = body,
+                                       .arena.wipes = true,
+                                       .reply.wipes = true,
+                                       .answered = on_answered};
+    question->call.name = arena_text(&question->call.arena, name);
+    api_answer(&question->call, (enum admin_question)message->type);
     return true;
 }
 
 static void stop_role(struct front *front)
 {
+    /* Their callers go with the role, and the next one numbers its questions afresh. */
+    put_queue_fail(front->puts, NULL, LEASE_FAILED, "the admin server stopped meanwhile");
     role_kill(&front->role);
     channel_free(front->control);
     front->control = NULL;
@@ -221,6 +240,7 @@ struct front *front_new(struct supervisor *supervisor, struct leases *leases)
     struct front *front = memory_new(1, sizeof *front);
     front->supervisor = supervisor;
     front->leases = leases;
+    front->puts = put_queue_new(leases);
     front->listener = -1;
     return front;
 }
@@ -230,6 +250,7 @@ void front_free(struct front *front)
     if (!front)
         return;
     stop_listening(front);
+    put_queue_free(front->puts);
     list_remove(&front->metrics.node);
     arena_free(&front->arena);
     free(front);

@@ -19,7 +19,20 @@ enum {
     RETRY_MS = 5000,
     LOOK_AT_CLOCK_MS = 60 * 1000, /* the wall clock may be set while a timer runs */
     PASSWORD_BYTES = 24,
-    RECORD_WAIT_MS = 5000,
+};
+
+/* All that serving a lease needs, so that failure comes before any change. */
+struct readiness {
+    struct terms *terms;
+    int listener; /* -1 where its tenant keeps its own */
+};
+
+struct draft {
+    struct lease_terms *terms; /* NULL while there is none */
+    struct readiness ready;
+    const char *action;
+    uint16_t asked_port;
+    bool is_stale;
 };
 
 struct leases {
@@ -27,12 +40,7 @@ struct leases {
     char *folder;
     int lock; /* held once the folder is this gateway's */
     struct list all;
-};
-
-/* All that serving a lease needs, so that failure comes before any change. */
-struct readiness {
-    struct terms *terms;
-    int listener; /* -1 where its tenant keeps its own */
+    struct draft draft;
 };
 
 static void readiness_free(struct readiness *ready)
@@ -114,22 +122,12 @@ static void record_change(const struct lease *lease, const char *action)
     audit_send(audit);
 }
 
-/* The record comes first, so a failure takes a second one to withdraw it. */
-static bool record_and_store(const struct leases *leases, const char *action,
-                             const struct lease_terms *terms, const struct policy *policy,
-                             struct error *error)
+/* A draft counts on the password, the tenant and the listener of the lease that it replaces. */
+static void outdate_draft_of(const struct lease *lease)
 {
-    struct audit_client *audit = supervisor_audit(leases->supervisor);
-    SCOPED(text_free) char *path = path_of(leases, terms->config.name);
-    begin_record(audit, action, &terms->config, policy, NULL);
-    if (!audit_send_now(audit, RECORD_WAIT_MS))
-        error_set(error, "the audit log cannot be written");
-    else if (lease_file_write(terms, path, error))
-        return true;
-    record_text(begin_record(audit, action, &terms->config, policy, error->text), KEY_VERDICT,
-                SLICE("deny"));
-    audit_send(audit);
-    return false;
+    struct draft *draft = &lease->leases->draft;
+    if (draft->terms && strcmp(draft->terms->config.name, lease->terms.config.name) == 0)
+        draft->is_stale = true;
 }
 
 static void stop_serving(struct lease *lease)
@@ -184,6 +182,7 @@ bool lease_delete(struct lease *lease, const char *action, struct error *error)
     if (fsync(lease->leases->lock) != 0)
         say("warning: cannot sync %s: %m", lease->leases->folder);
     record_change(lease, action);
+    outdate_draft_of(lease);
     stop_serving(lease);
     free_lease(lease);
     return true;
@@ -206,6 +205,7 @@ static void schedule(struct lease *lease)
 static void tend(struct lease *lease)
 {
     struct error error;
+    outdate_draft_of(lease);
     if (time_left(lease) > 0)
         serve_again(lease);
     else if (lease_delete(lease, "expire", &error))
@@ -278,27 +278,73 @@ static enum lease_outcome prepare(struct leases *leases, const struct lease *old
         return LEASE_INVALID;
     if (!open_listener(old ? old->tenant : NULL, terms, ready, error))
         return LEASE_CONFLICT;
-    if (!record_and_store(leases, old ? "replace" : "create", terms, ready->terms->policy, error))
-        return LEASE_FAILED;
     return old ? LEASE_REPLACED : LEASE_MADE;
 }
 
-enum lease_outcome lease_put(struct leases *leases, struct lease_terms *terms, struct error *error)
+static struct buf *begin_draft_record(const struct leases *leases, const char *problem)
 {
-    SCOPED(readiness_free) struct readiness ready = {.listener = -1};
-    struct lease *lease = lease_find(leases, terms->config.name);
-    enum lease_outcome outcome = prepare(leases, lease, terms, &ready, error);
+    const struct draft *draft = &leases->draft;
+    return begin_record(supervisor_audit(leases->supervisor), draft->action, &draft->terms->config,
+                        draft->ready.terms->policy, problem);
+}
+
+static void end_draft(struct draft *draft)
+{
+    readiness_free(&draft->ready);
+    draft->terms = NULL;
+}
+
+enum lease_outcome lease_draft(struct leases *leases, struct lease_terms *terms,
+                               struct audit_wait *wait,
+                               void (*recorded)(struct audit_wait *, bool is_written),
+                               struct error *error)
+{
+    struct audit_client *audit = supervisor_audit(leases->supervisor);
+    const struct lease *old = lease_find(leases, terms->config.name);
+    leases->draft = (struct draft){.terms = terms,
+                                   .ready.listener = -1,
+                                   .action = old ? "replace" : "create",
+                                   .asked_port = terms->config.listen.endpoint.port};
+    enum lease_outcome outcome = prepare(leases, old, terms, &leases->draft.ready, error);
     if (outcome != LEASE_MADE && outcome != LEASE_REPLACED) {
-        lease_terms_free(terms);
+        end_draft(&leases->draft);
         return outcome;
     }
+    audit_send_held(audit);
+    begin_draft_record(leases, NULL);
+    audit_send_then(audit, wait, recorded);
+    return outcome;
+}
+
+bool lease_draft_is_stale(const struct leases *leases)
+{
+    return leases->draft.is_stale;
+}
+
+bool lease_draft_commit(struct leases *leases, struct error *error)
+{
+    struct lease_terms *terms = leases->draft.terms;
+    SCOPED(text_free) char *path = path_of(leases, terms->config.name);
+    if (!lease_file_write(terms, path, error))
+        return false;
+    struct lease *lease = lease_find(leases, terms->config.name);
     lease = lease ? lease : new_lease(leases);
     lease_terms_free(&lease->terms);
     lease->terms = *terms;
     *terms = (struct lease_terms){0};
-    commit(lease, &ready);
+    commit(lease, &leases->draft.ready);
     schedule(lease);
-    return outcome;
+    end_draft(&leases->draft);
+    return true;
+}
+
+/* The record came first, and may yet be written, so it takes a second one to withdraw it. */
+void lease_draft_withdraw(struct leases *leases, const char *problem)
+{
+    record_text(begin_draft_record(leases, problem), KEY_VERDICT, SLICE("deny"));
+    audit_send(supervisor_audit(leases->supervisor));
+    leases->draft.terms->config.listen.endpoint.port = leases->draft.asked_port;
+    end_draft(&leases->draft);
 }
 
 /* A copy under another name would be a second tenant of this one, which no call could delete. */
@@ -342,6 +388,7 @@ bool leases_restore(struct leases *leases, struct error *error)
 
 void leases_renew(struct leases *leases)
 {
+    leases->draft.is_stale = true;
     LIST_EACH (node, &leases->all)
         tend(CONTAINER_OF(node, struct lease, node));
 }

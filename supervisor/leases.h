@@ -35,8 +35,23 @@ enum lease_outcome {
     LEASE_FAILED,
 };
 
-/* Takes `terms`, and gives them a port and a password: those of the lease that they replace, if
- * any. After a failure nothing has changed. */
-MUST_CHECK enum lease_outcome lease_put(struct leases *leases, struct lease_terms *terms,
-                                        struct error *error);
+#define LOG_UNWRITABLE "the audit log cannot be written"
+
+/* A lease is made or replaced in two steps, with its record between them. There is one draft at a
+ * time; put_queue.h sees to that.
+ *
+ * This readies all that it needs, and sends the record. It borrows `terms` while the draft lasts,
+ * and gives them a port and a password: those of the lease that they replace, if any. Only
+ * LEASE_MADE and LEASE_REPLACED leave a draft. */
+MUST_CHECK enum lease_outcome lease_draft(struct leases *leases, struct lease_terms *terms,
+                                          struct audit_wait *wait,
+                                          void (*recorded)(struct audit_wait *, bool is_written),
+                                          struct error *error);
+/* Whether a reload, or a change to the lease that it replaces, has made it unfit to commit. */
+bool lease_draft_is_stale(const struct leases *leases);
+/* Stores and serves it, and takes its terms. After a failure it is still to be withdrawn. */
+MUST_CHECK bool lease_draft_commit(struct leases *leases, struct error *error);
+/* Records that it did not take effect. Its terms may be drafted again. */
+void lease_draft_withdraw(struct leases *leases, const char *problem);
+
 MUST_CHECK bool lease_delete(struct lease *lease, const char *action, struct error *error);
