@@ -272,26 +272,6 @@ static void await_answers(struct audit_client *client, int64_t deadline)
     }
 }
 
-struct blocked_wait {
-    struct audit_wait wait;
-    bool is_written;
-};
-
-static void note_answer(struct audit_wait *wait, bool is_written)
-{
-    CONTAINER_OF(wait, struct blocked_wait, wait)->is_written = is_written;
-}
-
-bool audit_send_now(struct audit_client *client, int wait_ms)
-{
-    struct blocked_wait blocked = {0};
-    send_held(client);
-    audit_send_then(client, &blocked.wait, note_answer);
-    await_answers(client, clock_steady_ms() + wait_ms);
-    audit_cancel(&blocked.wait);
-    return blocked.is_written;
-}
-
 void audit_send_held(struct audit_client *client)
 {
     send_held(client);

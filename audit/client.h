@@ -28,9 +28,6 @@ void audit_send(struct audit_client *client);
 /* For what must be logged first. */
 void audit_send_then(struct audit_client *client, struct audit_wait *wait,
                      void (*done)(struct audit_wait *, bool is_written));
-/* Likewise, but blocks for the answer. After a time-out the record may yet be written. Other waits
- * that are answered meanwhile are called from within. */
-MUST_CHECK bool audit_send_now(struct audit_client *client, int wait_ms);
 /* Sends now what is kept for another try, so that the next record does not overtake it. */
 void audit_send_held(struct audit_client *client);
 /* Does nothing to a wait that is not pending. */
