@@ -198,7 +198,9 @@ static void on_timer(struct timer *timer);
 static void schedule(struct lease *lease)
 {
     int64_t longest = lease->tenant ? LOOK_AT_CLOCK_MS : RETRY_MS, left = time_left(lease);
-    timer_start(&lease->timer, left > 0 && left < longest ? left : longest, on_timer);
+    /* One whose time is up, and that is not served, could not be deleted just now. */
+    bool is_due_sooner = left < longest && (left > 0 || lease->tenant);
+    timer_start(&lease->timer, is_due_sooner ? left : longest, on_timer);
 }
 
 /* Ends it if its time is up; otherwise serves it if it can be. */

@@ -1,6 +1,7 @@
 """An auditor that neither answers nor dies: nothing is granted, and all else goes on."""
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -110,6 +111,15 @@ def test_a_sandbox_that_expires_under_a_waiting_put_is_made_anew(admin, pool):
         wait_until(lambda: names(admin) == ["test"], "its end")
     assert call.result().status == 201 and is_listening(call.port)
     assert history(admin, "task") == ["create", "replace", "expire", "replace denied", "create"]
+
+
+def test_a_sandbox_whose_time_ran_out_while_it_waited_is_ended(admin, pool):
+    with hung_auditor(admin):
+        call = begin_put(pool, admin, "task", ttl="1ms")
+        time.sleep(0.01)
+    assert call.result().status == 201
+    wait_until(lambda: names(admin) == ["test"], "its end")
+    assert history(admin, "task") == ["create", "expire"]
 
 
 @pytest.mark.parametrize("is_inside", [True, False])
