@@ -279,7 +279,10 @@ static void write_final_head(struct connection *connection, struct head head)
     state->client.closes |= (state->awaits_continue && state->phase == HTTP1_IN_BODY) ||
                             (state->is_connect && head.status != 407) || edge.is_stopping;
     h1_write_response(&state->writer, stream_output(connection->stream), &head, state->client);
-    state->client.closes |= state->writer.framing == H1_UNTIL_CLOSE;
+    if (state->writer.framing == H1_UNTIL_CLOSE) {
+        state->client.closes = true;
+        stream_reset_on_death(connection->stream);
+    }
     state->has_final_head = true;
     connection->has_served |= !state->is_refused;
 }

@@ -47,5 +47,6 @@ static void hear(struct connection *connection, const struct link_event *event)
 void tunnel_begin(struct connection *connection)
 {
     static const struct stage tunnel = {.advance = relay, .hear = hear};
+    stream_reset_on_death(connection->stream);
     connection_enter(connection, &tunnel);
 }

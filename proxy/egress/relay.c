@@ -131,5 +131,6 @@ struct connection *relay_open(struct stream *stream)
         .received = on_received, .drained = on_drained, .failed = on_failed};
     struct relay *relay = memory_new(1, sizeof *relay);
     connection_open(&relay->connection, &carrier, &handler, stream);
+    stream_reset_on_death(stream);
     return &relay->connection;
 }

@@ -33,7 +33,7 @@ struct stream {
     bool reads_much, is_paused, is_throttled, is_blocked;
     bool must_greet, is_handshaking, is_garbled, has_ended, was_cut;
     bool owes_drained, wants_shutdown, said_goodbye, is_shut;
-    bool is_calling, is_freed;
+    bool resets_on_death, is_calling, is_freed;
 };
 
 /* Apart, as input wants a few large buffers and output many small ones. */
@@ -60,10 +60,32 @@ static const char *errno_text(void)
     return text ? text : "the connection failed";
 }
 
+static void set_close_resets(const struct stream *stream, bool resets)
+{
+    struct linger at_once = {.l_onoff = resets};
+    /* Should this fail, the close that it has is all that is left to do. */
+    if (stream->watch.is_active)
+        (void)setsockopt(stream->watch.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+void stream_reset_on_death(struct stream *stream)
+{
+    stream->resets_on_death = true;
+    set_close_resets(stream, true);
+}
+
+static void allow_clean_close(struct stream *stream)
+{
+    if (stream->resets_on_death)
+        set_close_resets(stream, false);
+    stream->resets_on_death = false;
+}
+
 void stream_free(struct stream *stream)
 {
     if (!stream)
         return;
+    allow_clean_close(stream);
     watch_close(&stream->watch);
     task_cancel(&stream->task);
     stream->is_freed = true;
@@ -79,10 +101,10 @@ void stream_free(struct stream *stream)
 
 void stream_abort(struct stream *stream)
 {
-    struct linger at_once = {.l_onoff = 1};
-    /* Should this fail, a plain close is all that is left to do. */
-    if (stream && stream->watch.is_active)
-        (void)setsockopt(stream->watch.fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    if (!stream)
+        return;
+    stream->resets_on_death = false;
+    set_close_resets(stream, true);
     stream_free(stream);
 }
 
@@ -244,6 +266,7 @@ static void write_backlog(struct stream *stream)
         pool_reclaim(&sealed_pool, &stream->sealed);
     if (stream->wants_shutdown && !stream->is_shut && stream_backlog(stream) == 0) {
         stream->is_shut = true;
+        allow_clean_close(stream);
         if (shutdown(stream->watch.fd, SHUT_WR) != 0 && !stream->failure)
             stream->failure = errno_text();
     }

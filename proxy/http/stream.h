@@ -32,6 +32,9 @@ void stream_carry_secrets(struct stream *stream);
 void stream_free(struct stream *stream);
 /* As stream_free(), but the peer sees a reset, which it cannot take for the end of a body. */
 void stream_abort(struct stream *stream);
+/* For bytes that only the close ends: should this process die before stream_shutdown() or
+ * stream_free(), the peer sees a reset. */
+void stream_reset_on_death(struct stream *stream);
 int stream_fd(const struct stream *stream);
 
 /* Takes `tls`, which is in its connect or accept state and has no BIO. Output so far goes as it is,
