@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #include "base/channel.h"
 #include "base/clock.h"
@@ -9,7 +10,9 @@
 #include "base/role.h"
 #include "vault/curl.h"
 
+/* The least time from one start to the next. One that gave up has said why, and will again. */
 #define RESTART_MS (5 * SECOND_MS)
+#define RESTART_KILLED_MS 500
 
 struct exporter {
     struct list node;
@@ -38,10 +41,12 @@ static void launch(struct timer *timer);
 
 static void on_ended(struct role *role, int wait_status)
 {
-    (void)wait_status;
     struct exporter *exporter = CONTAINER_OF(role, struct exporter, role);
     close_channel(exporter);
-    timer_start(&exporter->restart, exporter->started_ms + RESTART_MS - loop_now(), launch);
+    if (WIFSIGNALED(wait_status))
+        role_report_end("exporter", wait_status);
+    int64_t pause_ms = WIFSIGNALED(wait_status) ? RESTART_KILLED_MS : RESTART_MS;
+    timer_start(&exporter->restart, exporter->started_ms + pause_ms - loop_now(), launch);
 }
 
 static void launch(struct timer *timer)
