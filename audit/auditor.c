@@ -18,6 +18,7 @@
 
 #define START_MS (30 * SECOND_MS)
 #define STOP_MS (10 * SECOND_MS)
+#define PROBE_MS (5 * SECOND_MS)
 #define EXPORT_MS 1000
 /* The least time from one start to the next, so that an auditor that cannot start does not spin. */
 #define RESTART_MS 500
@@ -35,6 +36,7 @@ struct auditor {
     struct channel *control;
     struct timer restart;
     int64_t started_ms;
+    int64_t probed_ms; /* 0 unless a probe awaits its answer */
     bool has_begun, is_stopping, is_writable;
     bool awaits_done;
     struct error complaint; /* the answer to the last START or STOP; empty for success */
@@ -81,6 +83,7 @@ static void take_done(struct auditor *auditor, struct slice complaint)
 static bool on_report(void *context, struct channel_message *message)
 {
     struct auditor *auditor = context;
+    auditor->probed_ms = 0;
     if (message->type == AUDITOR_DONE)
         take_done(auditor, message->payload.rest);
     else if (message->type == AUDITOR_WRITABLE)
@@ -103,6 +106,7 @@ static void on_closed(void *context)
     channel_free(auditor->control);
     auditor->control = NULL;
     auditor->is_writable = false;
+    auditor->probed_ms = 0;
     task_defer(&auditor->answer_alone, answer_alone);
 }
 
@@ -304,6 +308,15 @@ void auditor_configure(struct auditor *auditor, const struct audit_config *confi
 bool auditor_is_writable(const struct auditor *auditor)
 {
     return auditor->is_writable;
+}
+
+bool auditor_probe(struct auditor *auditor)
+{
+    if (auditor->control && !auditor->probed_ms) {
+        auditor->probed_ms = loop_now();
+        channel_send(auditor->control, AUDITOR_PROBE, SLICE(""));
+    }
+    return auditor->control && loop_now() - auditor->probed_ms < PROBE_MS;
 }
 
 void auditor_metrics(struct auditor *auditor, struct metrics_wait *wait,

@@ -42,6 +42,8 @@ const char *auditor_chain(const struct auditor *auditor);
 void auditor_configure(struct auditor *auditor, const struct audit_config *config);
 /* Whether an auditor runs and its last write succeeded. */
 bool auditor_is_writable(const struct auditor *auditor);
+/* Asks it for a sign of life. False once an earlier call has gone without one for 5 s. */
+bool auditor_probe(struct auditor *auditor);
 
 /* The caller embeds this, zeroed. */
 struct metrics_wait {

@@ -46,6 +46,8 @@ enum auditor_order {
     AUDITOR_FORGET,
     /* slice: FIELDS for `stop`. */
     AUDITOR_STOP,
+    /* Answered by AUDITOR_WRITABLE. */
+    AUDITOR_PROBE,
 };
 
 enum auditor_report {

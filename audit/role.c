@@ -127,6 +127,10 @@ static bool on_order(void *context, struct channel_message *message)
         return message->type == AUDITOR_START && start(payload);
     if (message->type == AUDITOR_CONFIGURE)
         return configure(payload);
+    if (message->type == AUDITOR_PROBE) {
+        report_writable(journal_is_writable());
+        return true;
+    }
     struct slice text = message->type == AUDITOR_METRICS ? SLICE("") : wire_slice(payload);
     if (!wire_done(payload))
         return false;
