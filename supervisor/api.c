@@ -226,7 +226,8 @@ static uint16_t explain_request(struct api_call *call)
 
 static uint16_t report_readiness(struct api_call *call)
 {
-    if (!auditor_is_writable(call->supervisor->auditor))
+    struct auditor *auditor = call->supervisor->auditor;
+    if (!auditor_probe(auditor) || !auditor_is_writable(auditor))
         return fail_unlogged(call);
     buf_add_text(&call->reply, "ready\n");
     return 200;

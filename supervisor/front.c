@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "audit/counters.h"
 #include "audit/key.h"
 #include "base/channel.h"
 #include "base/file.h"
@@ -14,6 +15,7 @@
 
 enum {
     RESTART_MS = 250,
+    SCRAPE_WAIT_MS = 5000, /* half of what Prometheus allows by default */
     TOKEN_BYTES = 32,
     SHORTEST_TOKEN = 8,
 };
@@ -36,6 +38,7 @@ struct front {
     /* Scrapes that wait for the auditor's figures: their ids, one u32 after another. */
     struct metrics_wait metrics;
     struct buf scrapes;
+    struct timer scrape_patience;
 };
 
 struct question {
@@ -62,6 +65,24 @@ static void on_metrics(struct metrics_wait *wait, struct slice text)
     for (struct wire ids = {.rest = buf_slice(&front->scrapes)}; ids.rest.len;)
         send_answer(front, wire_u32(&ids), 200, buf_slice(&body));
     buf_clear(&front->scrapes);
+    timer_stop(&front->scrape_patience);
+}
+
+/* Left to wait, scrapes would in time take all of the admin server's connections. */
+static void on_scrape_overdue(struct timer *timer)
+{
+    SCOPED(buf_free) struct buf text = {0};
+    counters_add_writable(&text, false);
+    on_metrics(&CONTAINER_OF(timer, struct front, scrape_patience)->metrics, buf_slice(&text));
+}
+
+static void begin_scrape(struct front *front, uint32_t id)
+{
+    wire_add_u32(&front->scrapes, id);
+    if (!timer_is_running(&front->scrape_patience))
+        timer_start(&front->scrape_patience, SCRAPE_WAIT_MS, on_scrape_overdue);
+    if (!list_is_linked(&front->metrics.node))
+        auditor_metrics(front->supervisor->auditor, &front->metrics, on_metrics);
 }
 
 static void on_answered(struct api_call *call, uint16_t status)
@@ -81,9 +102,7 @@ static bool on_question(void *context, struct channel_message *message)
     if (!wire_done(&message->payload))
         return false;
     if (message->type == ADMIN_ASKS_METRICS) {
-        wire_add_u32(&front->scrapes, id);
-        if (!list_is_linked(&front->metrics.node))
-            auditor_metrics(front->supervisor->auditor, &front->metrics, on_metrics);
+        begin_scrape(front, id);
         return true;
     }
     struct question *question = memory_new(1, sizeof *question);
@@ -108,6 +127,7 @@ static void stop_role(struct front *front)
     channel_free(front->control);
     front->control = NULL;
     timer_stop(&front->restart);
+    timer_stop(&front->scrape_patience);
     buf_free(&front->scrapes);
 }
 

@@ -145,6 +145,18 @@ def test_a_waiting_put_ends_with_the_admin_role(admin, pool):
     assert history(admin, "task") == ["create", "create denied"]
 
 
+def test_metrics_and_readiness_show_it(admin):
+    def signs():
+        ready, metrics = (admin.call("GET", path) for path in ("/readyz", "/metrics"))
+        assert b"postern_build_info" in metrics.body
+        return ready.status, b"postern_audit_writable 1" in metrics.body.splitlines()
+
+    assert signs() == (200, True)
+    with hung_auditor(admin):
+        wait_until(lambda: signs() == (503, False), "signs of trouble")
+    wait_until(lambda: signs() == (200, True), "signs of health")
+
+
 def test_a_request_gets_503_and_does_not_leave(admin, postern, origin):
     gateway = admin.gateway
     assert gateway.request(f"{origin.url}/before").status == 200
