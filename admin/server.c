@@ -1,16 +1,20 @@
 #include "admin/server.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "admin/assets.h"
 #include "admin/library.h"
 #include "admin/routes.h"
 #include "audit/query.h"
+#include "base/file.h"
 #include "base/memory.h"
 
 enum {
     CONNECTION_LIMIT = 512,
     IDLE_SECONDS = 30,
+    REST_MS = 100,
     BLOCK_SIZE = 32 * 1024,
 };
 
@@ -20,12 +24,23 @@ static struct {
     struct timer timer;
 } server;
 
+static bool is_out_of_descriptors(void)
+{
+    SCOPED(fd_close) int probe = open("/", O_PATH | O_CLOEXEC);
+    return probe < 0 && (errno == EMFILE || errno == ENFILE);
+}
+
 static void run_daemon(struct timer *timer)
 {
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (mhd.run(server.daemon) != MHD_YES)
         die("the admin server failed");
-    if (mhd.get_timeout(server.daemon, &wait_ms) == MHD_YES)
+    /* A listener that cannot accept stays readable, and libmicrohttpd would ask again at once. */
+    bool must_rest = is_out_of_descriptors();
+    watch_set(&server.watch, must_rest ? 0 : EPOLLIN);
+    if (must_rest)
+        timer_start(timer, REST_MS, run_daemon);
+    else if (mhd.get_timeout(server.daemon, &wait_ms) == MHD_YES)
         timer_start(timer, (int64_t)size_min(wait_ms, IDLE_SECONDS * 1000), run_daemon);
 }
 
