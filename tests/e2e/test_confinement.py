@@ -8,6 +8,7 @@ import pytest
 
 from harness.admin import Admin
 from harness.gateway import allow
+from harness.origin import Reply
 from harness.processes import wait_until
 from harness.tracing import force_call
 
@@ -19,6 +20,7 @@ FORBIDDEN = {
     "auditor": [("socket", socket.AF_INET, socket.SOCK_STREAM), ("execve",)],
     "resolver": [("socket", socket.AF_UNIX, socket.SOCK_STREAM), ("execve",)],
     "admin": [("socket", socket.AF_INET, socket.SOCK_STREAM), ("openat", 0, 0, os.O_WRONLY)],
+    "export": [("openat", 0, 0, os.O_WRONLY), ("execve",)],
 }
 
 
@@ -28,8 +30,10 @@ def status_of(pid):
 
 
 @pytest.mark.parametrize("role", FORBIDDEN)
-def test_a_forbidden_call_kills_the_role(postern, origin, role):
-    gateway = Admin(postern, {"network": {"allow": allow(origin)}}).gateway
+def test_a_forbidden_call_kills_the_role(postern, origin, origins, role):
+    collector = origins(lambda _: Reply(b"{}"), tls=False, host="127.0.0.1")
+    gateway = Admin(postern, {"network": {"allow": allow(origin)}},
+                    audit={"export": [{"otlp": f"{collector.url}/v1/logs"}]}).gateway
     postern.logs.clear()  # deaths by SIGSYS are the point here
     for call in FORBIDDEN[role]:
         wait_until(lambda: gateway.curl("-f", origin.url).returncode == 0, "service")
