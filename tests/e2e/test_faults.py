@@ -17,7 +17,8 @@ from harness.audit_log import file_lines, log_files, write_lines
 from harness.faults import (MIB, await_service, capped, check_log, keyed_policy, open_stream,
                             status_of, streaming_origin)
 from harness.gateway import allow
-from harness.needs import ROOT, need, need_root
+from harness.needs import need, need_root
+from harness.preload import in_own_mounts, preloading
 from harness.processes import descendants, wait_until
 
 
@@ -46,11 +47,6 @@ def test_the_check_of_the_log_can_fail(serve, postern, policy, origin):
     write_lines(log, [line.replace(b'"POST"', b'"HEAD"') for line in file_lines(log)])
     with pytest.raises(AssertionError, match="status 1"):
         check_log(postern, origin)
-
-
-def in_own_mounts(script):
-    need_root()
-    return [need("unshare"), "--mount", "sh", "-c", f'{script} && exec "$@"', "sh"]
 
 
 def test_a_full_disk_stops_traffic_until_there_is_room(serve, postern, policy, origin):
@@ -181,15 +177,10 @@ def test_an_unruly_sandbox_leaves_its_neighbour_served(serve, postern, policy, o
 
 
 def test_the_clock_may_jump_either_way(serve, postern, policy, origin):
-    shift, etc = postern.folder / "shift", postern.folder / "etc"
+    shift = postern.folder / "shift"
     shift.write_bytes(bytes(8))
-    etc.mkdir()
-    (etc / "ld.so.preload").write_text(f"{etc}/clock.so\n")
-    subprocess.run([need("gcc"), "-shared", "-fPIC", f'-DSHIFT_FILE="{shift}"', "-o",
-                    etc / "clock.so", ROOT / "tests/programs/shifted_clock.c"], check=True)
     postern.env["ASAN_OPTIONS"] = postern.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    gateway = serve(policy, prefix=in_own_mounts(
-        f"mount -t overlay clock -o lowerdir={etc}:/etc /etc"))
+    gateway = serve(policy, prefix=preloading("shifted_clock", postern.folder, SHIFT_FILE=shift))
     stream = open_stream(gateway, origin, "/endless")
     for days in (3, -3, 3, 0):
         with shift.open("r+b") as file:
