@@ -1,4 +1,5 @@
-# libFuzzer targets: tests/fuzz/NAME.c, with seeds in tests/fuzz/seeds/NAME/.
+# libFuzzer targets: tests/fuzz/NAME.c, with seeds in tests/fuzz/seeds/NAME/ and perhaps a
+# dictionary, tests/fuzz/seeds/NAME.dict.
 
 FUZZ_SECONDS ?= 3
 FUZZERS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
@@ -15,6 +16,6 @@ fuzz:
 
 fuzzers: $(FUZZERS:%=$(BUILD)/bin/%)
 
-$(BUILD)/bin/%: tests/fuzz/%.c $(ARCHIVE)
+$(BUILD)/bin/%: tests/fuzz/%.c $(ARCHIVE) $(wildcard tests/fuzz/*.h)
 	@mkdir -p $(@D)
-	@$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+	@$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $< $(ARCHIVE) $(LIBRARIES)
