@@ -1,11 +1,30 @@
 /* HTTP/1.1 in both directions. Any split reads the same, and so does what the codec writes out. */
+#include "tests/fuzz/fuzz.h"
 #include "tests/unit/http/transcript.h"
 #include "tests/unit/property.h"
 
+static const struct limits tight = {.head_size = 600, .field_size = 200, .field_count = 12};
+static const struct limits loose = {.head_size = 6000, .field_size = 2000, .field_count = 120};
+
+/* What the codec accepts, the link must: it would drop the whole sandbox over one such head. */
+static void check_first_head(struct slice bytes)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct h1_request request;
+    struct head reply;
+    struct refusal refusal;
+    struct slice input = bytes;
+    if (h1_read_request(&(struct h1_reader){.limits = &tight}, &input, 80, &arena, &request,
+                        &refusal) == H1_DONE)
+        require(request.form == H1_CONNECT_FORM || is_sound_request(&request.head));
+    if (h1_read_response(&(struct h1_reader){.limits = &tight}, &bytes, SLICE("CONNECT"), &arena,
+                         &reply, &refusal) == H1_DONE)
+        require(reply.status >= 100 && reply.status <= 999 && http_is_phrase(reply.phrase) &&
+                are_sound_fields(&reply.fields));
+}
+
 static void check(struct slice bytes, const char *method)
 {
-    static const struct limits tight = {.head_size = 600, .field_size = 200, .field_count = 12};
-    static const struct limits loose = {.head_size = 6000, .field_size = 2000, .field_count = 120};
     struct transcript start = {
         .reader.limits = &tight, .reads_responses = method != NULL, .method = method};
     SCOPED(transcript_free) struct transcript whole = start;
@@ -17,16 +36,24 @@ static void check(struct slice bytes, const char *method)
         transcript_feed(&split, dice_piece(&dice, &bytes), 1 + dice_roll(&dice, 64));
     again.reader.limits = &loose;
     transcript_feed(&again, slice_head(buf_slice(&whole.rewritten), whole.whole_length), SIZE_MAX);
-    if (!slice_equal(buf_slice(&whole.text), buf_slice(&split.text)) ||
-        !slice_equal(slice_head(buf_slice(&whole.text), whole.whole_text_length),
-                     buf_slice(&again.text)))
-        __builtin_trap();
+    require(slice_equal(buf_slice(&whole.text), buf_slice(&split.text)));
+    require(slice_equal(slice_head(buf_slice(&whole.text), whole.whole_text_length),
+                        buf_slice(&again.text)));
+    /* This shows what the text leaves out: the framing, Expect, TE and Upgrade. */
+    struct slice first_head = buf_slice(&whole.rewritten);
+    first_head = slice_head(first_head, slice_find(first_head, SLICE("\r\n\r\n")));
+    require(slice_equal(first_head, slice_head(buf_slice(&split.rewritten), first_head.len)));
+    require(!whole.whole_length ||
+            slice_equal(first_head, slice_head(buf_slice(&again.rewritten), first_head.len)));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    check(slice_make(data, size), NULL);
-    check(slice_make(data, size), "GET");
-    check(slice_make(data, size), "HEAD");
+    struct slice bytes = slice_make(data, size);
+    check_first_head(bytes);
+    check(bytes, NULL);
+    check(bytes, "GET");
+    if (slice_starts(bytes, "HTTP/"))
+        check(bytes, "HEAD");
     return 0;
 }

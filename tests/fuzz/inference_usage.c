@@ -1,25 +1,74 @@
-/* A reply gives the same usage whole as in pieces. */
-#include <stdlib.h>
-
+/* A reply gives the same usage, and loses the same usage chunk, whole and in pieces. The first byte
+ * of the input picks the API and the operation. */
 #include "proxy/inference/meter.h"
+#include "proxy/inference/usage_chunk.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/property.h"
 
-static struct usage measure(enum api api, struct slice reply, size_t step)
-{
+struct reading {
     struct meter meter;
-    meter_start(&meter, dialect_of(api), NULL);
-    for (; reply.len; reply = slice_from(reply, step))
-        meter_feed(&meter, slice_head(reply, step));
-    meter_free(&meter);
-    return meter.usage;
+    struct usage_chunk_filter filter;
+    struct buf passed;
+};
+
+static void reading_free(struct reading *reading)
+{
+    meter_free(&reading->meter);
+    usage_chunk_free(&reading->filter);
+    buf_free(&reading->passed);
+}
+
+static const struct pick *picks_of(const struct dialect *dialect, size_t index)
+{
+    const struct operation *operation = dialect->operations;
+    while (index-- && operation->method)
+        operation++;
+    return operation->picks;
+}
+
+/* Bedrock gives its counts as fields. */
+static void read_fields(struct meter *meter, struct slice reply)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct fields fields = {0};
+    take_fields(&reply, &arena, &fields);
+    if (meter->dialect->read_reply_fields)
+        meter->dialect->read_reply_fields(meter, &fields);
+}
+
+/* Without dice, it is read whole. */
+static void read_reply(struct reading *reading, uint8_t choice, struct slice reply,
+                       struct dice *dice)
+{
+    const struct dialect *dialect = dialect_of(choice % API_COUNT);
+    meter_start(&reading->meter, dialect, picks_of(dialect, choice / API_COUNT));
+    read_fields(&reading->meter, reply);
+    while (reply.len) {
+        struct slice piece = dice ? dice_piece(dice, &reply) : reply;
+        meter_feed(&reading->meter, piece);
+        usage_chunk_filter(&reading->filter, piece, &reading->passed);
+        reply.len = dice ? reply.len : 0;
+    }
+    usage_chunk_finish(&reading->filter, &reading->passed);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    for (enum api api = 0; api < API_COUNT; api++) {
-        struct usage whole = measure(api, slice_make(data, size), size);
-        struct usage pieces = measure(api, slice_make(data, size), 1 + size % 7);
-        if (memcmp(&whole, &pieces, sizeof whole) != 0)
-            abort();
-    }
+    if (size == 0)
+        return 0;
+    SCOPED(reading_free) struct reading whole = {0}, split = {0};
+    struct slice reply = slice_make(data + 1, size - 1);
+    read_reply(&whole, data[0], reply, NULL);
+    read_reply(&split, data[0], reply, &(struct dice){size});
+    const struct meter *a = &whole.meter, *b = &split.meter;
+    require(memcmp(&a->usage, &b->usage, sizeof a->usage) == 0);
+    require(a->report == b->report && a->events == b->events && strcmp(a->id, b->id) == 0);
+    require(slice_equal(buf_slice(&whole.passed), buf_slice(&split.passed)));
+    require(slice_equal(buf_slice(&whole.passed), reply) ||
+            slice_find(reply, SLICE("_tokens\"")) != NOT_FOUND);
+    /* No sum may have wrapped, and no output may be free. */
+    struct price price = {.input = 1000000, .output = 1000000};
+    require(usage_tokens(&a->usage) >= a->usage.output);
+    require(usage_nano_usd(&a->usage, &price) >= a->usage.output);
     return 0;
 }

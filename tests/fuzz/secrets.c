@@ -1,5 +1,7 @@
-/* A request, as lines, with <NAME> for a placeholder. No value may reach a refusal or a host that
- * it is not bound to, and an echo of all that was sent shows none, however it is split. */
+/* A request, as lines, with <NAME> for a placeholder, and "clear " before it for no TLS. No value
+ * may reach a refusal or a host that it is not bound to, or go unnamed in the record. An echo of
+ * all that was sent shows none, however it is split. */
+#include "tests/fuzz/fuzz.h"
 #include "tests/unit/property.h"
 #include "tests/unit/proxy/secrets/rig.h"
 
@@ -28,22 +30,14 @@ static struct rig *rig_get(void)
     return &rig;
 }
 
-static void require(bool holds)
+static bool has_rare(struct slice text)
 {
-    if (!holds)
-        abort();
+    return slice_find_byte(text, RARE) != NOT_FOUND;
 }
 
-static struct slice read_request(struct arena *arena, struct slice text, struct head *request)
+static bool has_text(struct slice text, const char *part)
 {
-    struct slice line = SLICE(""), name, value;
-    slice_cut(text, '\n', &line, &text);
-    slice_cut(line, ' ', &request->method, &line);
-    slice_cut(line, ' ', &request->host, &request->target);
-    while (slice_next(&text, '\n', &line) && slice_cut(line, ':', &name, &value))
-        fields_add(arena, &request->fields, name, slice_trim(value));
-    request->body_length = (int64_t)text.len;
-    return text;
+    return slice_find(text, slice_of(part)) != NOT_FOUND;
 }
 
 static void check_echo(struct keyring *keyring, struct slice echo, uint64_t seed)
@@ -57,40 +51,67 @@ static void check_echo(struct keyring *keyring, struct slice echo, uint64_t seed
         buf_add(&pieces, scrub_body(&scrubber, dice_piece(&dice, &rest), false));
     buf_add(&pieces, scrub_body(&scrubber, SLICE(""), true));
     require(slice_equal(buf_slice(&pieces), scrub_text(&scrubber, &arena, echo)));
-    for (size_t i = 0; i < COUNT(values); i++)
-        require(slice_find(buf_slice(&pieces), slice_of(values[i])) == NOT_FOUND);
+    require(buf_len(&pieces) == echo.len && !has_rare(buf_slice(&pieces)));
+}
+
+/* Each value's start is the same whether or not it is percent-encoded. */
+static void check_sent(const struct head *request, const struct strings *names, struct slice sent)
+{
+    bool is_at_a = slice_is(request->host, "a.test");
+    require(!names->count ||
+            (request->uses_tls && (is_at_a || slice_is(request->host, "lax.test"))));
+    require(names->count || !has_rare(sent));
+    require(!has_text(sent, "~key") || (is_at_a && strings_contain(names, SLICE("KEY"))));
+    require(!has_text(sent, "~bot") || strings_contain(names, SLICE("BOT")));
+    require(!has_text(sent, "~id") || (is_at_a && strings_contain(names, SLICE("AWS"))));
+    require(!has_text(sent, "~aws"));
+}
+
+/* As egress does: with the body only where that is asked for. */
+static bool judge(struct rig *rig, const struct head *request, struct slice **body,
+                  struct injection *injection, struct refusal *refusal)
+{
+    if (!inject_judge(rig->keyring, &rig->arena, request, NULL, injection, refusal))
+        return false;
+    if (injection->needs_body)
+        return inject_judge(rig->keyring, &rig->arena, request, *body, injection, refusal);
+    *body = NULL;
+    return true;
 }
 
 static void check_request(struct rig *rig, struct slice text)
 {
     SCOPED(buf_free) struct buf echo = {0};
-    struct arena *arena = &rig->arena;
-    struct head request = {.port = 443, .uses_tls = true};
-    struct slice body = read_request(arena, text, &request);
+    struct head request = {.port = 443, .uses_tls = !slice_skip(&text, "clear ")};
+    struct slice body = read_request(text, &rig->arena, &request), *read_body = &body;
     struct injection injection;
     struct refusal refusal;
-    if (!inject_judge(rig->keyring, arena, &request, &body, &injection, &refusal)) {
-        for (size_t i = 0; i < COUNT(values); i++)
-            require(!strstr(refusal.message, values[i]));
+    if (!is_sound_request(&request))
+        return;
+    if (!judge(rig, &request, &read_body, &injection, &refusal)) {
+        require(!has_rare(slice_of(refusal.message)));
         return;
     }
-    require(inject_apply(rig->keyring, arena, &injection, &request, &body, 0, &refusal));
+    require(inject_apply(rig->keyring, &rig->arena, &injection, &request, read_body, 0, &refusal));
+    require(is_sound_request(&request) && request.body_length == (int64_t)body.len);
+    require(injection.scrubs || !injection.names.count);
     buf_add(&echo, request.target);
-    for (size_t i = 0; i < request.fields.count; i++)
-        buf_add(&echo, request.fields.items[i].value);
+    for (size_t i = 0; i < request.fields.count; i++) {
+        const struct field *field = &request.fields.items[i];
+        require(field->is_sensitive || !has_rare(field->value));
+        buf_add(&echo, field->value);
+    }
     buf_add(&echo, body);
-    require(injection.names.count || slice_find_byte(buf_slice(&echo), RARE) == NOT_FOUND);
-    require(!injection.names.count || slice_is(request.host, "a.test") ||
-            slice_is(request.host, "lax.test"));
-    require(slice_find(buf_slice(&echo), slice_of(values[2])) == NOT_FOUND);
+    check_sent(&request, &injection.names, buf_slice(&echo));
     check_echo(rig->keyring, buf_slice(&echo), text.len);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct rig *rig = rig_get();
-    if (slice_find_byte(slice_make(data, size), RARE) == NOT_FOUND)
-        check_request(rig, rig_expand(rig, slice_make(data, size)));
+    struct slice input = slice_make(data, size);
+    if (!has_rare(input) && !has_text(input, "%7e") && !has_text(input, "%7E"))
+        check_request(rig, rig_expand(rig, input));
     arena_reset(&rig->arena);
     return 0;
 }
