@@ -36,7 +36,7 @@ static void check_size(struct h2_call *call, struct slice name, struct slice val
 
 static void take_pseudo_field(struct h2_call *call, struct slice name, struct slice value)
 {
-    if (slice_is(name, ":method") && http_is_token(value))
+    if (slice_is(name, ":method") && http_is_method(value))
         call->head.method = value;
     else if (slice_is(name, ":path") && http_is_target(value))
         call->head.target = value;

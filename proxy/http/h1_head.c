@@ -5,7 +5,6 @@
 
 enum {
     NAMED_LIMIT = 16,
-    METHOD_LIMIT = 32,
     EMPTY_LINE_LIMIT = 4,
 };
 
@@ -199,7 +198,7 @@ static bool read_request_line(struct h1_reader *reader, struct slice line, struc
 {
     struct slice method, target, version;
     if (!slice_cut(line, ' ', &method, &line) || !slice_cut(line, ' ', &target, &version) ||
-        !http_is_token(method) || method.len > METHOD_LIMIT)
+        !http_is_method(method))
         return malformed(refusal, "the first line is not METHOD TARGET HTTP/1.1");
     request->head.method = method;
     if (target.len > reader->limits->field_size) {

@@ -1,5 +1,6 @@
 #include "proxy/http/syntax.h"
 
+#define METHOD_LIMIT 32
 #define NAME(literal)                                                                              \
     {                                                                                              \
         literal, sizeof(literal) - 1                                                               \
@@ -18,6 +19,11 @@ bool http_is_token(struct slice text)
         if (!is_token_byte((unsigned char)text.ptr[i]))
             return false;
     return text.len > 0;
+}
+
+bool http_is_method(struct slice text)
+{
+    return text.len <= METHOD_LIMIT && http_is_token(text);
 }
 
 /* Whether any of eight bytes is below a space, or is DEL. */

@@ -3,8 +3,10 @@
 
 #include "proxy/http/message.h"
 
-/* A method or a field's name: one or more of RFC 9110's token characters. */
+/* A field's name: one or more of RFC 9110's token characters. */
 bool http_is_token(struct slice text);
+/* A token of at most 32 bytes. */
+bool http_is_method(struct slice text);
 /* No control character but tab, and no space or tab at either end. It may be empty. */
 bool http_is_field_value(struct slice text);
 /* A reason phrase: as a field's value, but spaces may stand anywhere. */

@@ -91,7 +91,7 @@ static bool read_request(const struct reader *reader)
     head->uses_tls = flags & LINK_USES_TLS;
     head->expects_continue = flags & LINK_EXPECTS_CONTINUE;
     head->accepts_trailers = flags & LINK_ACCEPTS_TRAILERS;
-    return flags <= LINK_ALL_FLAGS && http_is_token(head->method) &&
+    return flags <= LINK_ALL_FLAGS && http_is_method(head->method) &&
            !slice_is_nocase(head->method, "CONNECT") && is_normal_host(head->host) && head->port &&
            http_is_target(head->target) && read_framing(reader->wire, head) &&
            (!head->upgrade.len || head->body_length == BODY_NONE || head->body_length == 0) &&
@@ -125,7 +125,7 @@ static bool read_reject(const struct reader *reader)
     read_request_line(reader->wire, head);
     reader->event->data = wire_slice(reader->wire);
     return head->status >= 400 && head->status <= 599 &&
-           (!head->method.len || http_is_token(head->method)) &&
+           (!head->method.len || http_is_method(head->method)) &&
            (!head->host.len || is_normal_host(head->host)) &&
            (!head->target.len || http_is_target(head->target));
 }

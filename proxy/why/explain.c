@@ -40,7 +40,7 @@ static bool read_question(const struct why_question *question, struct answer *an
     const char *url = strstr(question->url, "://")
                           ? question->url
                           : arena_format(&answer->arena, "https://%s", question->url);
-    if (!http_is_token(method))
+    if (!http_is_method(method))
         return fail(error, "that is no method; give one such as GET or CONNECT, and then the URL");
     if (!url_parse(slice_of(url), &answer->url))
         return fail(error, "that is no URL; give http[s]://HOST[:PORT][/PATH], in ASCII and with "

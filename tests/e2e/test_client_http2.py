@@ -29,6 +29,7 @@ def test_every_stream_is_judged_by_itself(serve, origins):
         (client.open("/ok", [("a", "b\r\nc: d")]), "400", "bad_request"),
         (client.open("/ok", [("a", " b")]), "400", "bad_request"),
         (client.open("/ok", method="connect"), "400", "bad_request"),
+        (client.open("/ok", method="M" * 33), "400", "bad_request"),
         (client.open("/ok#a"), "400", "bad_request"),
         (client.open("/ok", [("a", "b" * 60_000)] * 3), "431", "too_large"),
         (client.open("/ok", [("a", "b")] * 1001), "431", "too_large"),

@@ -46,6 +46,6 @@ static inline bool are_sound_fields(const struct fields *fields)
 
 static inline bool is_sound_request(const struct head *head)
 {
-    return http_is_token(head->method) && http_is_target(head->target) &&
+    return http_is_method(head->method) && http_is_target(head->target) &&
            are_sound_fields(&head->fields);
 }

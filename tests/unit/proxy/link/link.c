@@ -112,7 +112,7 @@ Test(link, each_event_comes_only_from_its_side)
 
 Test(link, a_request_that_could_smuggle_another_is_refused)
 {
-    struct link_event cases[9];
+    struct link_event cases[10];
     for (size_t i = 0; i < COUNT(cases); i++)
         cases[i] = request();
     cases[0].head.method = SLICE("GET / HTTP/1.1\r\nX:");
@@ -125,6 +125,7 @@ Test(link, a_request_that_could_smuggle_another_is_refused)
     cases[7].head.upgrade = SLICE("websocket"); /* with a body */
     cases[8].head.upgrade = SLICE("h2c");
     cases[8].head.body_length = BODY_NONE;
+    cases[9].head.method = SLICE("LONGER-THAN-THE-32-BYTES-OF-HTTP1");
     for (size_t i = 0; i < COUNT(cases); i++)
         cr_expect_not(passes(&cases[i], LINK_FROM_EDGE), "case %zu", i);
 }
