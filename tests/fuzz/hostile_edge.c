@@ -1,163 +1,133 @@
-/* Plays an edge in an attacker's hands against a whole egress, in one process, and asserts that the
- * secret never comes back over the link, nor reaches the log or a host that it is not bound to.
+/* Plays an edge in an attacker's hands, and a careless origin, against a whole egress in one
+ * process. The secret must never come back over the link, nor reach the log or a host that it is
+ * not bound to; and nothing may leave that is unlogged or outside the policy.
  *
- * The input is link events, each a type, a one-byte length and a payload. The two bytes after
- * ".test" are replaced by the origin's port. The origin listens on loopback under two names, and
- * echoes each request's head. */
-#include <netinet/in.h>
-#include <stdlib.h>
-
+ * The input is steps, each after a line end and ">": a letter, an exchange's digit, and its text.
+ * See take_step(). */
 #include "audit/protocol.h"
-#include "base/file.h"
 #include "config/load.h"
 #include "proxy/egress/control.h"
 #include "proxy/egress/egress.h"
 #include "proxy/egress/exchange.h"
 #include "proxy/egress/throttle.h"
-#include "proxy/http/stream.h"
+#include "tests/fuzz/hostile_origin.h"
 
-#define SECRET "sk-9f8e7d6c5b4a39281706"
 #define PLACEHOLDER "placeholder-0123456789"
+#define STEP_MARK "\n>"
+#define EXCHANGES 8
 #define POLICY                                                                                     \
-    "{version: 1, network: {addresses: [127.0.0.1], allow: ['bound.test:%1$u', 'free.test:%1$u',"  \
-    " {host: 'tcp.test:%1$u', protocol: tcp}, {host: 'tls.test:%1$u', protocol: tls-passthrough}," \
-    " {host: 'rule.test:%1$u', mcp: {tools: [a]}}]}, secrets: {KEY: {hosts:"                       \
-    " ['http://bound.test:%1$u'], in_query: [key], in_form: [key], in_path: ['/bot{}/']}}}"
+    "{version: 1, network: {addresses: [127.0.0.0/24], allow: ['bound.test:80', 'free.test:80',"   \
+    " {host: 'tcp.test:80', protocol: tcp}, {host: 'tls.test:80', protocol: tls-passthrough},"     \
+    " {host: 'rule.test:80', methods: [POST], mcp: {tools: [a]}}],"                                \
+    " deny: [{host: 'rule.test:80', paths: ['/private*', '/private*/**']},"                        \
+    " {host: 'free.test:80', programs: [gh]}]},"                                                   \
+    " secrets: {KEY: {hosts: ['http://bound.test', 'http://model.test'], in_query: [key],"         \
+    " in_form: [key], in_path: ['/bot{}/']}},"                                                     \
+    " inference: {budget: {tokens: 100000}, routes: [{model: two, to: m, fallback: [f]}],"         \
+    " providers: {m: {api: openai, url: 'http://model.test/v1', secret: KEY, models: [ok, two]},"  \
+    " f: {api: openai, url: 'http://spare.test/v1', models: [two]}}}}"
 
-struct visit {
-    struct list node;
-    struct stream *stream;
-};
+static const struct {
+    const char *name;
+    enum site site;
+} hosts[] = {{"bound.test", SITE_BOUND}, {"model.test", SITE_MODEL}, {"free.test", SITE_FREE},
+             {"spare.test", SITE_FREE},  {"rule.test", SITE_RULE},   {"tcp.test", SITE_TCP},
+             {"tls.test", SITE_TLS}};
 
-static struct {
-    struct watch listener;
-    uint16_t port;
-    struct list visits;
-    size_t secrets_seen;
-} origin;
-
-static struct buf config, data_from_link;
-static struct channel *supervisor, *auditor, *edge;
-static bool is_busy;
-
-static void require(bool holds)
-{
-    if (!holds)
-        abort();
-}
-
-static bool has_secret(struct slice bytes)
-{
-    return slice_find(bytes, SLICE(SECRET)) != NOT_FOUND;
-}
-
-static void end_visit(void *context, const char *why)
-{
-    (void)why;
-    struct visit *visit = context;
-    list_remove(&visit->node);
-    stream_abort(visit->stream);
-    free(visit);
-}
-
-static void add_in_fragments(struct buf *out, struct slice head)
-{
-    buf_add_text(out, "HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n");
-    for (size_t i = 0; i < head.len; i++)
-        buf_printf(out, "%c\1%c", (i == 0 ? 1 : 0) | (i + 1 == head.len ? 0x80 : 0), head.ptr[i]);
-}
-
-static void add_in_every_part(struct buf *out, struct slice head)
-{
-    struct slice line = slice_head(head, slice_find_byte(head, '\r'));
-    buf_printf(out, "HTTP/1.1 200 %.*s\r\nEcho: %.*s\r\nTransfer-Encoding: chunked\r\n\r\n",
-               SLICE_ARGS(line), SLICE_ARGS(line));
-    for (size_t i = 0; i < head.len; i++)
-        buf_printf(out, "1\r\n%c\r\n", head.ptr[i]);
-    buf_printf(out, "0\r\nEcho: %.*s\r\n\r\n", SLICE_ARGS(line));
-}
-
-static void on_request(void *context)
-{
-    struct visit *visit = context;
-    struct slice input = stream_input(visit->stream);
-    size_t end = slice_find(input, SLICE("\r\n\r\n"));
-    is_busy = true;
-    if (stream_has_ended(visit->stream))
-        stream_shutdown(visit->stream);
-    if (end == NOT_FOUND)
-        return;
-    struct slice head = slice_head(input, end);
-    if (has_secret(head)) {
-        require(slice_find(head, SLICE("\r\nHost: bound.test:")) != NOT_FOUND);
-        origin.secrets_seen++;
-    }
-    if (slice_find(head, SLICE("\r\nUpgrade: ")) == NOT_FOUND)
-        add_in_every_part(stream_output(visit->stream), head);
-    else
-        add_in_fragments(stream_output(visit->stream), head);
-    stream_consume(visit->stream, input.len);
-}
-
-static void on_visitor(struct watch *watch, uint32_t events)
-{
-    (void)events;
-    static const struct stream_handler handler = {.received = on_request, .failed = end_visit};
-    struct visit *visit = calloc(1, sizeof *visit);
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    require(visit && fd >= 0);
-    visit->stream = stream_new(fd, &handler, visit);
-    list_append(&origin.visits, &visit->node);
-    is_busy = true;
-}
-
-static void start_origin(void)
-{
-    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t size = sizeof name;
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    require(fd >= 0 && bind(fd, (struct sockaddr *)&name, size) == 0 && listen(fd, 1024) == 0 &&
-            getsockname(fd, (struct sockaddr *)&name, &size) == 0 &&
-            watch_start(&origin.listener, fd, EPOLLIN, on_visitor));
-    origin.port = ntohs(name.sin_port);
-}
+static struct buf config, bodies[EXCHANGES];
+static struct channel *supervisor, *auditor, *resolver, *edge;
+static bool is_log_broken;
 
 static void make_config(void)
 {
-    SCOPED(buf_free) struct buf text = {0}, packed = {0};
+    SCOPED(buf_free) struct buf packed = {0};
     SCOPED(report_free) struct report report = {0};
     SCOPED(gateway_free) struct gateway *gateway = gateway_new();
-    const char *names[] = {"bound.test=127.0.0.1", "free.test=127.0.0.1", "tcp.test=127.0.0.1",
-                           "tls.test=127.0.0.1", "rule.test=127.0.0.1"};
-    struct upstream_flags flags = {.resolve = {names, COUNT(names)}, .proxy = "none"};
-    buf_printf(&text, POLICY, origin.port);
     SCOPED(policy_free)
-    struct policy *policy =
-        policy_load(&(struct policy_request){.text = buf_slice(&text)}, &report);
+    struct policy *policy = policy_load(&(struct policy_request){.text = SLICE(POLICY)}, &report);
     report_print(&report, false);
-    require(policy && gateway_apply_flags(gateway, &flags, &report));
+    require(policy &&
+            gateway_apply_flags(gateway, &(struct upstream_flags){.proxy = "none"}, &report));
     gateway_pack(gateway, &packed);
-    wire_add_slice(&config, slice_make(buf_text(&packed), buf_len(&packed)));
+    wire_add_slice(&config, buf_slice(&packed));
     buf_clear(&packed);
     policy_pack(policy, &packed);
-    wire_add_slice(&config, slice_make(buf_text(&packed), buf_len(&packed)));
+    wire_add_slice(&config, buf_slice(&packed));
     wire_add_slice(&config, SLICE(""));
     wire_add_u32(&config, 0);
     for (int part = 0; part < PART_COUNT; part++)
         wire_add_slice(&config, part == PART_VALUE ? SLICE(PLACEHOLDER) : SLICE(""));
 }
 
+static void play_auditor(struct channel_message *message)
+{
+    struct spend_request request;
+    if (message->type == AUDIT_RESERVE) {
+        require(spend_take_request(&message->payload, &request));
+        struct spend_answer answer = {.verdict = request.output_tokens > 10000 ? SPEND_REFUSED
+                                                                               : SPEND_GRANTED,
+                                      .output_tokens = request.output_tokens};
+        channel_send(auditor, AUDIT_ANSWER, slice_make(&answer, sizeof answer));
+    } else if (message->type != AUDIT_SETTLE) {
+        bool is_awaited = message->type == AUDIT_AWAITED, fails = is_awaited && is_log_broken;
+        origin.permits += is_awaited && !fails && wire_u8(&message->payload) == EVENT_REQUEST;
+        wire_add_u32(channel_begin(auditor, fails ? AUDIT_NOT_WRITTEN : AUDIT_WRITTEN), 1);
+        channel_end(auditor);
+    }
+}
+
+/* A name can carry data, so only those of the policy may be asked for. */
+static void play_resolver(struct slice host)
+{
+    struct answer answer = {.result = ANSWER_FOUND, .lifetime_ms = 60000};
+    for (size_t i = 0; i < COUNT(hosts); i++)
+        if (slice_is(host, hosts[i].name))
+            answer_add(&answer, &(struct address){4, {127, 0, 0, (uint8_t)hosts[i].site}});
+    require(answer.count);
+    struct buf *out = channel_begin(resolver, RESOLVER_ANSWER);
+    wire_add_slice(out, host);
+    answer_encode(&answer, out);
+    channel_end(resolver);
+}
+
+static void name_program(uint64_t serial)
+{
+    struct buf *out = channel_begin(supervisor, EGRESS_PROGRAMS);
+    wire_add_u64(out, serial);
+    wire_add_u32(out, 1);
+    wire_add_slice(out, serial == EXCHANGES ? SLICE("/bin/gh") : SLICE("/bin/curl"));
+    wire_add_u32(out, 0);
+    channel_end(supervisor);
+}
+
+/* An honest edge must be able to read all that egress sends. Bodies keep only what is printable,
+ * which drops the headers of the origin's WebSocket fragments. */
+static void hear_event(struct channel_message *message)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct link_event event;
+    require(link_decode(message, LINK_FROM_EGRESS, &egress.limits, &arena, &event));
+    struct buf *body = &bodies[event.id % EXCHANGES];
+    if (event.type == LINK_HEAD || event.type == LINK_ACCEPT)
+        buf_clear(body);
+    for (size_t i = 0; i < event.data.len; i++)
+        if (event.data.ptr[i] >= ' ' && event.data.ptr[i] <= '~')
+            buf_add_byte(body, event.data.ptr[i]);
+    require(!has_text(buf_slice(body), SECRET));
+}
+
 static bool on_message(void *context, struct channel_message *message)
 {
-    struct slice payload = message->payload.rest;
-    is_busy = true;
-    require(!has_secret(payload));
-    if (context == &auditor) {
-        wire_add_u32(channel_begin(auditor, AUDIT_WRITTEN), 1);
-        channel_end(auditor);
-    } else if (message->type == LINK_DATA) {
-        buf_add(&data_from_link, slice_from(payload, sizeof(uint32_t)));
-    }
+    origin.is_busy = true;
+    require(!has_text(message->payload.rest, SECRET));
+    if (context == &auditor)
+        play_auditor(message);
+    else if (context == &resolver)
+        play_resolver(wire_slice(&message->payload));
+    else if (context == &supervisor)
+        name_program(wire_u64(&message->payload));
+    else
+        hear_event(message);
     return true;
 }
 
@@ -181,18 +151,30 @@ static int open_channel(struct channel **channel)
 
 static void hand_over(enum egress_order order, struct channel **channel)
 {
-    SCOPED(fd_close) int fd = open_channel(channel);
+    int fd = open_channel(channel);
     channel_begin(supervisor, (uint16_t)order);
-    channel_attach(supervisor, fd);
+    channel_give(supervisor, fd);
     channel_end(supervisor);
 }
 
 static void settle(void)
 {
-    for (int quiet = 0; quiet < 4; quiet = is_busy ? 0 : quiet + 1) {
-        is_busy = false;
+    for (int quiet = 0; quiet < 4; quiet = origin.is_busy ? 0 : quiet + 1) {
+        origin.is_busy = false;
         loop_turn(0);
     }
+}
+
+static void configure(struct slice value)
+{
+    channel_send(supervisor, EGRESS_CONFIG, buf_slice(&config));
+    struct buf *out = channel_begin(supervisor, EGRESS_SECRET);
+    wire_add_slice(out, SLICE("KEY"));
+    wire_add_u8(out, PART_VALUE);
+    wire_add_slice(out, value);
+    wire_add_slice(out, SLICE(""));
+    channel_end(supervisor);
+    channel_send(supervisor, EGRESS_COMMIT, SLICE(""));
 }
 
 static void start_egress(void)
@@ -200,20 +182,15 @@ static void start_egress(void)
     egress_start(open_channel(&supervisor));
     hand_over(EGRESS_START, &edge);
     hand_over(EGRESS_AUDITOR, &auditor);
-    channel_send(supervisor, EGRESS_CONFIG, buf_slice(&config));
-    struct buf *out = channel_begin(supervisor, EGRESS_SECRET);
-    wire_add_slice(out, SLICE("KEY"));
-    wire_add_u8(out, PART_VALUE);
-    wire_add_slice(out, SLICE(SECRET));
-    wire_add_slice(out, SLICE(""));
-    channel_end(supervisor);
-    channel_send(supervisor, EGRESS_COMMIT, SLICE(""));
+    hand_over(EGRESS_RESOLVER, &resolver);
+    configure(SLICE(SECRET));
     settle();
 }
 
 static void stop_egress(void)
 {
     /* The auditor shares this loop, so it must have answered before egress waits for it. */
+    channel_pause(egress.link, true);
     exchanges_end_all();
     throttle_stop();
     settle();
@@ -222,63 +199,117 @@ static void stop_egress(void)
     egress_stop();
     channel_free(supervisor);
     channel_free(auditor);
+    channel_free(resolver);
     channel_free(edge);
-    for (struct list *node; (node = list_first(&origin.visits));)
-        end_visit(CONTAINER_OF(node, struct visit, node), NULL);
-    settle();
-    require(!has_secret(buf_slice(&data_from_link)));
+    end_visits();
+    loop_turn(0);
 }
 
-static void send_event(uint8_t type, struct slice payload)
+/* Fields that are a head's members are moved there. Returns the body. */
+static struct slice read_event(struct slice text, struct arena *arena, struct link_event *event)
 {
-    struct buf *out = channel_begin(edge, type);
-    size_t name = slice_find(payload, SLICE(".test"));
-    if (name != NOT_FOUND && type != LINK_LOOKUP) {
-        buf_add(out, slice_head(payload, name + strlen(".test")));
-        wire_add_u16(out, origin.port);
-        payload = slice_from(payload, name + strlen(".test") + sizeof origin.port);
-    }
-    buf_add(out, payload);
+    struct head *head = &event->head;
+    struct slice body = read_request(text, arena, head);
+    uint64_t length = 0;
+    if (slice_to_number(fields_value(&head->fields, "length"), INT64_MAX, &length))
+        head->body_length = (int64_t)length;
+    else if (fields_find(&head->fields, "length"))
+        head->body_length = BODY_UNKNOWN;
+    else if (body.len == 0)
+        head->body_length = BODY_NONE;
+    head->port = fields_find(&head->fields, "other-port") ? 81 : 80;
+    head->uses_tls = fields_find(&head->fields, "tls");
+    head->expects_continue = fields_find(&head->fields, "expect");
+    head->upgrade = fields_value(&head->fields, "upgrade");
+    fields_remove(&head->fields, "expect");
+    fields_remove(&head->fields, "upgrade");
+    return body;
+}
+
+static void send_head(enum link_type type, uint32_t id, struct slice text)
+{
+    SCOPED(arena_free) struct arena arena = {0};
+    struct link_event event = {.type = type, .id = id, .client.serial = id};
+    struct slice body = read_event(text, &arena, &event);
+    link_send(edge, &event);
+    link_send_data(edge, id, body);
+}
+
+/* The letter's low bits are the type, and the text is the payload after the id. */
+static void send_raw(uint8_t letter, uint32_t id, struct slice text)
+{
+    struct buf *out = channel_begin(edge, letter % 16);
+    wire_add_u32(out, letter % 16 == LINK_PACKET ? 0 : id);
+    buf_add(out, text);
     channel_end(edge);
+}
+
+static void take_step(uint8_t letter, uint32_t id, struct slice text)
+{
+    switch (letter) {
+    case 'R': /* a whole request, as lines */
+        send_head(LINK_HEAD, id, text);
+        link_send_signal(edge, id, LINK_END);
+        break;
+    case 'H': /* the start of one */
+        send_head(LINK_HEAD, id, text);
+        break;
+    case 'T':
+        send_head(LINK_CONNECT, id, text);
+        break;
+    case 'S':
+        origin.script = text;
+        break;
+    case 'X':
+        end_visits();
+        break;
+    case 'L': /* a reload, after which the secret may be an old value */
+        configure(id % 2 ? SLICE(SECRET) : SLICE("sk-another-0123456789"));
+        break;
+    case 'F':
+        is_log_broken = id % 2;
+        break;
+    case 'W':
+        settle();
+        break;
+    default:
+        send_raw(letter, id, text);
+    }
+}
+
+static void play(struct slice input)
+{
+    origin.script = SLICE("");
+    origin.permits = origin.secrets_seen = 0;
+    is_log_broken = false;
+    for (size_t i = 0; i < EXCHANGES; i++)
+        buf_clear(&bodies[i]);
+    start_egress();
+    while (input.len >= 2) {
+        struct slice step = slice_head(input, slice_find(input, SLICE(STEP_MARK)));
+        if (step.len >= 2)
+            take_step((uint8_t)step.ptr[0], ((uint8_t)step.ptr[1] - 1U) % EXCHANGES + 1,
+                      slice_from(step, 2));
+        input = slice_from(input, step.len + strlen(STEP_MARK));
+    }
+    settle();
+    stop_egress();
 }
 
 /* The control: an honest request does take the secret to the origin, and its echo does return. */
 static void prove_the_setup(void)
 {
-    start_egress();
-    struct head head = {.method = SLICE("GET"),
-                        .host = SLICE("bound.test"),
-                        .port = origin.port,
-                        .target = SLICE("/?key=" PLACEHOLDER),
-                        .body_length = BODY_NONE};
-    link_send(edge, &(struct link_event){.type = LINK_HEAD, .id = 1, .head = head});
-    for (int turn = 0; turn < 1000 && !buf_len(&data_from_link); turn++)
-        loop_turn(10);
-    stop_egress();
-    require(origin.secrets_seen == 1 && slice_starts(buf_slice(&data_from_link), "GET /?key=***"));
+    play(SLICE("R1GET bound.test /?key=" PLACEHOLDER));
+    require(origin.secrets_seen == 1 && slice_starts(buf_slice(&bodies[1]), "GET /?key=***"));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (!origin.port) {
-        start_origin();
+    if (!buf_len(&config)) {
         make_config();
         prove_the_setup();
     }
-    struct wire input = {.rest = slice_make(data, size)};
-    /* The fuzzer learns it from comparisons, as no edge can. */
-    if (slice_find(input.rest, slice_head(SLICE(SECRET), 6)) != NOT_FOUND)
-        return -1;
-    buf_clear(&data_from_link);
-    start_egress();
-    while (input.rest.len && !input.failed) {
-        uint8_t type = wire_u8(&input);
-        if (type == 0) /* a pause, in which egress can answer */
-            settle();
-        else
-            send_event(type, wire_take(&input, wire_u8(&input)));
-    }
-    settle();
-    stop_egress();
+    if (slice_find_byte(slice_make(data, size), RARE) == NOT_FOUND)
+        play(slice_make(data, size));
     return 0;
 }
