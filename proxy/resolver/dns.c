@@ -15,16 +15,24 @@ static struct {
     ares_channel channel;
     struct table watches; /* by descriptor */
     struct timer timer;
+    struct task timing;
     void (*answered)(void *context, const struct answer *answer);
 } dns;
 
 static void on_timer(struct timer *timer);
 
-static void set_timer(void)
+static void set_timer_now(struct task *task)
 {
+    (void)task;
     struct timeval wait;
     if (ares_timeout(dns.channel, NULL, &wait))
         timer_start(&dns.timer, wait.tv_sec * SECOND_MS + wait.tv_usec / 1000 + 1, on_timer);
+}
+
+/* Once a turn, as ares_timeout() walks every open query. */
+static void set_timer(void)
+{
+    task_defer(&dns.timing, set_timer_now);
 }
 
 static void on_timer(struct timer *timer)

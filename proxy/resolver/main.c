@@ -109,6 +109,13 @@ static void look_up(struct peer *peer, const struct host *host)
     dns_ask(host->name, name);
 }
 
+/* A failure ends all of a peer's lookups of that name, so one that is under way is never refused.
+ */
+static bool has_room_for(const struct peer *peer, struct slice host)
+{
+    return peer->awaited.count < QUESTIONS_PER_PEER || table_get(&peer->awaited, host);
+}
+
 static bool on_question(void *context, struct channel_message *message)
 {
     struct peer *peer = context;
@@ -119,7 +126,7 @@ static bool on_question(void *context, struct channel_message *message)
         return false;
     struct answer answer = {.result = ANSWER_FAILED};
     if (hosts_find(&role.hosts, asked, &answer) || find_cached(asked, &answer) ||
-        peer->awaited.count >= QUESTIONS_PER_PEER)
+        !has_room_for(peer, asked))
         reply(peer, asked, &answer);
     else
         look_up(peer, &host);

@@ -12,6 +12,7 @@
 #include "proxy/resolver/hosts.h"
 
 #define RESTART_DELAY_MS 200
+#define RETRY_DELAY_MS SECOND_MS
 #define FILE_CHECK_MS (5 * SECOND_MS)
 
 /* The role can open no file, so it is started afresh when one of these changes. */
@@ -117,8 +118,12 @@ struct resolver *resolver_new(void (*restarted)(void *context), void *context)
 int resolver_channel(struct resolver *resolver, struct error *error)
 {
     int pair[2];
-    if ((!resolver->control && !start(resolver, error)) || !channel_socket_pair(pair, error))
+    if ((!resolver->control && !start(resolver, error)) || !channel_socket_pair(pair, error)) {
+        /* Nothing else would give that egress a channel. */
+        if (!timer_is_running(&resolver->restart))
+            timer_start(&resolver->restart, RETRY_DELAY_MS, on_restart_due);
         return -1;
+    }
     channel_begin(resolver->control, RESOLVER_CHANNEL);
     channel_attach(resolver->control, pair[1]);
     channel_end(resolver->control);

@@ -6,8 +6,8 @@
 
 struct resolver;
 
-/* Starts nothing yet. `restarted` is called from the loop some time after the role has died: every
- * channel is then dead, and each running egress needs a new one. */
+/* Starts nothing yet. `restarted` is called from the loop some time after the role has died, or a
+ * channel could not be made: each running egress then needs a new one. */
 MUST_CHECK struct resolver *resolver_new(void (*restarted)(void *context), void *context);
 /* A descriptor for EGRESS_RESOLVER, which the caller closes; or -1. Questions may be written to it
  * at once. It does not block. */

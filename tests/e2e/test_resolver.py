@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 
+from harness.needs import need
 from harness.processes import wait_until
 
 
@@ -132,3 +133,57 @@ def test_a_dead_resolver_is_replaced(serve, dns, web):
     os.kill(first, signal.SIGKILL)
     assert gateway.request(f"http://b.dns.test:{web.port}/").status == 200
     wait_until(lambda: gateway.roles("resolve") not in ([], [first]))
+
+
+def test_a_resolver_that_cannot_be_started_is_tried_again(serve, dns, web):
+    dns.names.update({"a.dns.test": ["127.0.0.1"], "b.dns.test": ["127.0.0.1"]})
+    gateway = serve(policy(web))
+    assert gateway.request(f"http://a.dns.test:{web.port}/").status == 200
+    [first], supervisor = gateway.roles("resolve"), gateway.process.pid
+    usual = resource.prlimit(supervisor, resource.RLIMIT_NOFILE)
+    resource.prlimit(supervisor, resource.RLIMIT_NOFILE, (3, usual[1]))
+    os.kill(first, signal.SIGKILL)
+    wait_until(lambda: "Too many open files" in gateway.stderr, "a failed start")
+    resource.prlimit(supervisor, resource.RLIMIT_NOFILE, usual)
+    assert gateway.request(f"http://b.dns.test:{web.port}/").status == 200
+
+
+QUESTION, CHANNEL = 1, 3
+FOUND, FAILED = 0, 3
+
+
+@pytest.fixture
+def peer(postern, processes):
+    """An egress's channel to the role, which runs alone with a name server that never answers."""
+    (control, its_control), (ours, theirs) = socket.socketpair(), socket.socketpair()
+    with control, its_control, ours, theirs, socket.socket(type=socket.SOCK_DGRAM) as mute:
+        mute.bind(("127.0.0.1", 0))
+        its_control.setblocking(False)
+        theirs.setblocking(False)
+        ours.settimeout(30)
+        processes.start(
+            [need("bash"), "-c", 'exec -a postern-resolver "$0" 3<&0', postern.executable],
+            stdin=its_control,
+            env={**postern.env, "POSTERN_NAMESERVERS": f"127.0.0.1:{mute.getsockname()[1]}"})
+        socket.send_fds(control, [struct.pack("IHH", 0, CHANNEL, 1)], [theirs.fileno()])
+        yield ours
+
+
+def results_before_localhost(peer, names):
+    """The hosts file answers at once, so its answer shows that all before it has been read."""
+    peer.sendall(b"".join(struct.pack("IHHI", 4 + len(name), QUESTION, 0, len(name)) + name.encode()
+                          for name in [*names, "localhost"]))
+    results = {}
+    with peer.makefile("rb") as answers:
+        while "localhost" not in results:
+            size, _, _, length = struct.unpack("IHHI", answers.read(12))
+            payload = answers.read(size - 4)
+            results[payload[:length].decode()] = payload[length]
+    assert results.pop("localhost") == FOUND
+    return results
+
+
+def test_a_question_past_the_limit_fails_but_spares_one_that_is_awaited(peer):
+    names = [f"n{number}.dns.test" for number in range(513)]
+    results = results_before_localhost(peer, [*names, names[0]])
+    assert [name for name in results if results[name] == FAILED] == [names[512]]
