@@ -64,12 +64,14 @@ class Call:
 class Frames:
     """An HTTP/2 client that checks nothing that it sends, and opens no window by itself."""
 
-    def __init__(self, sandbox: Sandbox, authority: str) -> None:
+    def __init__(self, sandbox: Sandbox, authority: str, tls: bool = True) -> None:
         hpack = need_module("hpack")
-        context = ssl.create_default_context(cadata=sandbox.gateway.ca_pem)
-        context.set_alpn_protocols(["h2"])
-        self.socket = context.wrap_socket(open_tunnel(sandbox, authority),
-                                          server_hostname=authority.partition(":")[0])
+        self.socket = open_tunnel(sandbox, authority)
+        if tls:
+            context = ssl.create_default_context(cadata=sandbox.gateway.ca_pem)
+            context.set_alpn_protocols(["h2"])
+            self.socket = context.wrap_socket(self.socket,
+                                              server_hostname=authority.partition(":")[0])
         self.authority, self.reader = authority, self.socket.makefile("rb")
         self.encoder, self.decoder = hpack.Encoder(), hpack.Decoder(1 << 20)
         self.calls: dict[int, Call] = {}
