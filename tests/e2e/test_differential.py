@@ -138,10 +138,11 @@ def compare(judged, read, authority):
     unjudged = (Counter((each.method, each.target.partition("?")[0]) for each in read)
                 - Counter((each["method"], each["path"]) for each in judged))
     assert not unjudged, "unjudged"
-    misread = (Counter((each["method"], each["path"], each["bytes_up"])
-                       for each in judged if each.get("status") == 200)
-               - Counter((each.method, each.target.partition("?")[0], len(each.body))
-                         for each in read if each.status == "200"))
+    sent = [(each["method"], each["path"], each["bytes_up"]) for each in judged]
+    answered = [key for key, each in zip(sent, judged) if each.get("status") == 200]
+    taken = Counter((each.method, each.target.partition("?")[0], len(each.body))
+                    for each in read if each.status == "200")
+    misread = (taken - Counter(sent)) + (Counter(answered) - taken)
     assert not misread, "misread"
 
 
