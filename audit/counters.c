@@ -117,12 +117,12 @@ static void count_secret(struct counters *counters, struct slice name)
         (struct secret_uses){arena_copy(&counters->arena, name), 1};
 }
 
-static uint64_t attempts(const struct fields *fields)
+static uint64_t attempts(const struct record_fields *fields)
 {
     return fields_have(fields, KEY_COUNT) ? fields_number(fields, KEY_COUNT) : 1;
 }
 
-static void count_request(struct counters *counters, const struct fields *fields)
+static void count_request(struct counters *counters, const struct record_fields *fields)
 {
     if (!slice_equal(fields_bytes(fields, KEY_VERDICT), SLICE("allow"))) {
         uint64_t *denied = &counters->denied[reason_from_code(fields_bytes(fields, KEY_REASON))];
@@ -143,7 +143,7 @@ static void count_duration(uint64_t ms)
     durations.sum_ms = saturating_add(durations.sum_ms, ms);
 }
 
-void counters_add(struct counters *counters, enum event event, const struct fields *fields)
+void counters_add(struct counters *counters, enum event event, const struct record_fields *fields)
 {
     if (event == EVENT_REQUEST) {
         count_request(counters, fields);

@@ -12,7 +12,7 @@ MUST_CHECK struct counters *counters_hold(struct slice sandbox);
 void counters_release(struct counters *counters);
 void counters_forget(struct slice sandbox);
 
-void counters_add(struct counters *counters, enum event event, const struct fields *fields);
+void counters_add(struct counters *counters, enum event event, const struct record_fields *fields);
 /* Appends every family, in Prometheus's text format. */
 void counters_add_text(struct buf *out);
 /* Appends a family that has one value and no labels. */

@@ -15,7 +15,7 @@ static struct slice take_items(struct wire *wire, bool are_pairs)
     return slice_head(items, items.len - wire->rest.len);
 }
 
-bool fields_decode(struct slice encoded, enum sender sender, struct fields *fields)
+bool fields_decode(struct slice encoded, enum sender sender, struct record_fields *fields)
 {
     struct wire wire = {.rest = encoded};
     fields->present = fields->count = 0;
@@ -54,7 +54,7 @@ static void add_items(struct buf *out, struct slice items, bool are_pairs)
     buf_add_byte(out, are_pairs ? '}' : ']');
 }
 
-void fields_add_json(const struct fields *fields, struct buf *out)
+void fields_add_json(const struct record_fields *fields, struct buf *out)
 {
     for (size_t i = 0; i < fields->count; i++) {
         const struct field_spec *spec = &field_specs[fields->order[i]];

@@ -107,7 +107,7 @@ uint64_t journal_end(void)
 
 void journal_add(enum event event, struct slice fields)
 {
-    struct fields decoded;
+    struct record_fields decoded;
     if (!fields_decode(fields, SENDER_AUDITOR, &decoded))
         die("the auditor made a malformed record");
     fields_add_json(&decoded, journal_begin(event));

@@ -38,27 +38,28 @@ void peers_init(int ledger_folder)
     peers.ledger_folder = ledger_folder;
 }
 
-static void add_fields(const struct peer *peer, const struct fields *fields, struct buf *out)
+static void add_fields(const struct peer *peer, const struct record_fields *fields, struct buf *out)
 {
     buf_add(out, buf_slice(&peer->stamp));
     fields_add_json(fields, out);
 }
 
-static bool is_written_already(const struct peer *peer, const struct fields *fields)
+static bool is_written_already(const struct peer *peer, const struct record_fields *fields)
 {
     SCOPED(buf_free) struct buf json = {0};
     add_fields(peer, fields, &json);
     return journal_has_already(buf_slice(&json));
 }
 
-static bool adopt(const struct peer *peer, enum event event, const struct fields *fields)
+static bool adopt(const struct peer *peer, enum event event, const struct record_fields *fields)
 {
     SCOPED(buf_free) struct buf json = {0};
     add_fields(peer, fields, &json);
     return orphans_keep(event, buf_slice(&json));
 }
 
-static void count_record(const struct peer *peer, enum event event, const struct fields *fields)
+static void count_record(const struct peer *peer, enum event event,
+                         const struct record_fields *fields)
 {
     if (peer->counters) {
         counters_add(peer->counters, event, fields);
@@ -79,7 +80,7 @@ static void await_batch(struct peer *peer, uint64_t seq)
 
 static bool take_record(struct peer *peer, uint16_t type, struct wire *payload)
 {
-    struct fields fields;
+    struct record_fields fields;
     uint8_t event = wire_u8(payload);
     if (payload->failed || event >= EVENT_COUNT || peer->sender < event_specs[event].least_sender ||
         !fields_decode(payload->rest, peer->sender, &fields))

@@ -12,15 +12,10 @@
 #include "config/lessons.h"
 #include "policy/match.h"
 #include "proxy/why/replay.h"
+#include "tests/fuzz/fuzz.h"
 
 /* In a chain this stands for the hash of the line before, which no mutation could keep right. */
 #define PREV_MARK "<PREV>"
-
-static void require(bool holds)
-{
-    if (!holds)
-        __builtin_trap();
-}
 
 static void require_json(struct buf *text)
 {
@@ -147,7 +142,7 @@ static void read_as_chain(struct slice rest)
 static void read_as_fields(struct slice input)
 {
     SCOPED(buf_free) struct buf line = {0};
-    struct fields fields;
+    struct record_fields fields;
     struct entry entry;
     if (!fields_decode(input, SENDER_SUPERVISOR, &fields))
         return;
