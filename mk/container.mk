@@ -11,3 +11,5 @@ $(BUILD)/container-helper: $(HELPER_SOURCES) $(wildcard sandbox/container_helper
 
 $(BUILD)/obj/sandbox/container_plan.o: $(BUILD)/container-helper
 $(BUILD)/obj/sandbox/container_plan.o: HARDENING += -Wa,-I$(BUILD)
+# Link-time optimisation, which some distributions turn on, would assemble it without that flag.
+$(BUILD)/obj/sandbox/container_plan.o: override CFLAGS += -fno-lto
