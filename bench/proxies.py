@@ -10,7 +10,7 @@ from harness.needs import need
 from harness.nginx import start_nginx
 from harness.pki import HOSTS
 from harness.processes import free_port
-from rig import ON_CLIENT_CORE, ON_PROXY_CORE, SECONDS, Rig, cpu_seconds, load
+from rig import BRIEF_SECONDS, ON_CLIENT_CORE, ON_PROXY_CORE, Rig, cpu_seconds, load
 
 USAGE = '{"usage":{"prompt_tokens":1,"completion_tokens":1}}'
 
@@ -107,7 +107,7 @@ class Relays:
         return file
 
     def arguments(self, proxy: Proxy, request: Path, *flags: Any) -> list[Any]:
-        return [*(["-x"] if proxy.tunnels else []), "-t", SECONDS, *flags, proxy.port,
+        return [*(["-x"] if proxy.tunnels else []), "-t", BRIEF_SECONDS, *flags, proxy.port,
                 self.origin.authority, request]
 
     def measure(self, proxy: Proxy, request: Path, *flags: Any) -> dict[str, float]:

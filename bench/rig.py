@@ -15,6 +15,8 @@ from harness.processes import Processes, descendants
 MIB = 1024 * 1024
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
 SECONDS = float(os.environ.get("BENCH_SECONDS", 2))
+# A shared machine's speed drifts within seconds, so rounds that can be brief are, and are many.
+BRIEF_ROUNDS, BRIEF_SECONDS = 4 * ROUNDS + 1, SECONDS / 4
 _CORES = sorted(os.sched_getaffinity(0))
 # Prefixes for a command: the proxy has one core, and the client and the origin share another.
 ON_PROXY_CORE = [need("taskset"), "-c", str(_CORES[0])]

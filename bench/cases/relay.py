@@ -6,7 +6,7 @@ from typing import Callable
 from unittest import SkipTest
 
 from proxies import Proxy, Relays
-from rig import MIB, Rig, alternate, load, memory_bytes
+from rig import BRIEF_ROUNDS, MIB, Rig, alternate, load, memory_bytes
 
 BARE = ("HAProxy", "nginx")
 IDLE_CONNECTIONS = 2000
@@ -48,7 +48,8 @@ def run(rig: Rig) -> None:
         print(f"mitmproxy is left out: it {reason}")
 
     def compare(measure: str, unit: str, at_most: float, take: Callable[[Proxy], float]) -> None:
-        results = alternate({name: partial(take, proxy) for name, proxy in proxies.items()})
+        results = alternate({name: partial(take, proxy) for name, proxy in proxies.items()},
+                            BRIEF_ROUNDS)
         rig.compare(measure, results, unit, at_most, BARE)
 
     # First and once, since a process keeps the memory that it has had.

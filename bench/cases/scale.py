@@ -9,9 +9,10 @@ from typing import Any
 
 from harness.admin import Admin
 from harness.gateway import Sandbox
+from harness.origin import Origin, Reply
 from harness.processes import wait_until
 from proxies import Proxy, Relays
-from rig import MIB, SECONDS, Rig, alternate, load, memory_bytes
+from rig import BRIEF_ROUNDS, MIB, SECONDS, Rig, alternate, load, memory_bytes
 
 
 def widened(relays: Relays, rules: int, secrets: int) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def flatness(relays: Relays) -> None:
         "connections": partial(cost, widened(relays, 100, 3), 640),
         "rules": partial(cost, widened(relays, 1000, 3), 64),
         "secrets": partial(cost, widened(relays, 100, 30), 64),
-        "base": partial(cost, widened(relays, 100, 3), 64)})
+        "base": partial(cost, widened(relays, 100, 3), 64)}, BRIEF_ROUNDS)
     for name in ("connections", "rules", "secrets"):
         relays.rig.compare(f"CPU per request at ten times the {name}",
                            {name: results[name], "base": results["base"]}, "µs", 1.25)
@@ -67,7 +68,7 @@ def reloads(relays: Relays, proxy: Proxy) -> None:
             relays.gateway.process.send_signal(signal.SIGHUP)
             time.sleep(SECONDS / 50)
 
-    result = load(*relays.arguments(proxy, relays.request_file("/small"), "-c", 64),
+    result = load(*relays.arguments(proxy, relays.request_file("/small"), "-c", 64, "-t", SECONDS),
                   when_warm=keep_reloading)
     relays.rig.report(f"requests dropped of {result['requests']:.0f}, over "
                       f"{relays.gateway.stderr.count('reloaded')} reloads", result["failures"],
@@ -75,19 +76,29 @@ def reloads(relays: Relays, proxy: Proxy) -> None:
 
 
 def recovery(relays: Relays) -> None:
+    """Each role is killed twice running, since a restart may wait on the one before."""
+    collector = Origin(lambda _: Reply(b"{}"), None, "127.0.0.1")
+    admin = Admin(relays.rig.postern, relays.policy(),
+                  audit={"export": [{"otlp": f"{collector.url}/v1/logs"}]})
+    gateway = admin.gateway
+
     def is_served() -> bool:
         try:
-            return relays.gateway.request(f"{relays.origin.url}/small").status == 200
+            return (gateway.request(f"{relays.origin.url}/small").status == 200
+                    and admin.call("GET", "/readyz").status == 200)
         except OSError:
             return False
 
+    wait_until(is_served)
     slowest = 0.0
-    for role in ("edge", "egress", "auditor", "resolver"):
-        victim, began = relays.gateway.roles(role)[-1], time.monotonic()
+    for role in sorted(2 * ["edge", "egress", "auditor", "resolver", "admin", "export"]):
+        victim, began = gateway.roles(role)[-1], time.monotonic()
         os.kill(victim, signal.SIGKILL)
-        wait_until(lambda: set(relays.gateway.roles(role)) - {victim} and is_served())
+        wait_until(lambda: set(gateway.roles(role)) - {victim} and is_served())
         slowest = max(slowest, time.monotonic() - began)
     relays.rig.report("slowest return of a killed role", slowest, "s", 1)
+    gateway.stop()
+    collector.close()
 
 
 def many_streams(relays: Relays, sandboxes: int = 10, each: int = 1000) -> None:
@@ -124,8 +135,8 @@ def run(rig: Rig) -> None:
     proxy = relays.postern()
     download(relays, proxy)
     reloads(relays, proxy)
-    recovery(relays)
     relays.gateway.stop()
+    recovery(relays)
     many_streams(relays)
     relays.gateway.stop()
     idle_sandboxes(relays)
