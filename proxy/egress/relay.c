@@ -29,7 +29,8 @@ static void abandon(struct exchange *exchange)
     exchange->attempt.connection = NULL;
     relay->exchange = NULL;
     task_cancel(&relay->start);
-    if (!relay->has_ended && !exchange->upload.is_finished) {
+    /* A WebSocket ends with the origin's close, but a tunnel's upload goes on after it. */
+    if (!exchange->upload.is_finished && (exchange->is_tunnel || !relay->has_ended)) {
         /* So that the origin does not take a broken tunnel for a finished one. */
         stream_abort(relay->connection.stream);
         relay->connection.stream = NULL;

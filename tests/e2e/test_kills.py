@@ -5,6 +5,7 @@ import os
 import queue
 import signal
 import socket
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -175,6 +176,35 @@ def test_neither_end_takes_a_cut_tunnel_for_a_finished_one(serve, victim):
             with pytest.raises(ConnectionResetError):
                 read_all(client)
             assert heard.get(timeout=30) == "a reset"
+
+
+@pytest.mark.parametrize("victim", [*ENDINGS, "client", None])
+def test_an_upload_cut_after_the_origins_half_close_is_reset(serve, victim):
+    heard = queue.Queue()
+
+    def only_listen(connection):
+        connection.shutdown(socket.SHUT_WR)
+        heard.put(connection.recv(4, socket.MSG_WAITALL))
+        try:
+            heard.put(read_all(connection))
+        except ConnectionResetError:
+            heard.put("a reset")
+
+    with TcpServer(only_listen) as server:
+        gateway = serve({"network": {"allow": allow(server, protocol="tcp")}})
+        with open_tunnel(gateway, server.authority) as client:
+            assert read_all(client) == b""
+            client.sendall(b"part")
+            assert heard.get(timeout=30) == b"part"
+            if victim in ENDINGS:
+                end(gateway, victim)
+            elif victim:
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                client.close()
+            else:
+                client.sendall(b"rest")
+                client.close()
+            assert heard.get(timeout=30) == ("a reset" if victim else b"rest")
 
 
 @pytest.mark.parametrize("victim", ENDINGS)
