@@ -180,13 +180,13 @@ static uint16_t delete_sandbox(struct api_call *call)
     struct lease *lease = lease_find(call->leases, call->name);
     struct error error;
     /* An earlier PUT must not bring it back. */
-    put_queue_fail(call->puts, call->name, LEASE_CONFLICT,
-                   "name: it was deleted while this call waited for the log");
+    bool was_coming = put_queue_fail(call->puts, call->name, LEASE_CONFLICT,
+                                     "name: it was deleted while this call waited for the log");
     if (lease)
         return lease_delete(lease, "delete", &error) ? 204 : fail_call(call, 503, error.text);
     if (tenant_find(call->supervisor, call->name))
         return fail_call(call, 409, "name: that sandbox is in the gateway file; remove it there");
-    return fail_unknown(call);
+    return was_coming ? 204 : fail_unknown(call);
 }
 
 static bool take_text(const json_t *object, const char *name, bool is_required, const char **text,

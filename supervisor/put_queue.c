@@ -93,9 +93,10 @@ void put_queue_add(struct put_queue *queue, struct put *put,
     task_defer(&queue->advance, advance);
 }
 
-void put_queue_fail(struct put_queue *queue, const char *name, enum lease_outcome outcome,
+bool put_queue_fail(struct put_queue *queue, const char *name, enum lease_outcome outcome,
                     const char *problem)
 {
+    bool has_failed_any = false;
     LIST_EACH (node, &queue->waiting) {
         struct put *put = CONTAINER_OF(node, struct put, node);
         if (name && strcmp(put->terms.config.name, name) != 0)
@@ -103,7 +104,9 @@ void put_queue_fail(struct put_queue *queue, const char *name, enum lease_outcom
         if (put == queue->drafted)
             withdraw(queue, problem);
         finish(put, outcome, problem);
+        has_failed_any = true;
     }
+    return has_failed_any;
 }
 
 struct put_queue *put_queue_new(struct leases *leases)

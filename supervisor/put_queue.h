@@ -18,8 +18,8 @@ MUST_CHECK struct put_queue *put_queue_new(struct leases *leases);
 /* `done` is called once, and never from within this call. */
 void put_queue_add(struct put_queue *queue, struct put *put,
                    void (*done)(struct put *, enum lease_outcome, const char *problem));
-/* Fails, now, those that wait under this name; or all of them, for NULL. */
-void put_queue_fail(struct put_queue *queue, const char *name, enum lease_outcome outcome,
+/* Fails, now, those that wait under this name; or all of them, for NULL. False if none did. */
+bool put_queue_fail(struct put_queue *queue, const char *name, enum lease_outcome outcome,
                     const char *problem);
 /* It must be empty. */
 void put_queue_free(struct put_queue *queue);

@@ -104,6 +104,17 @@ def test_a_waiting_put_does_not_undo_a_delete(admin, pool):
     assert history(admin, "task") == ["create", "replace", "replace denied", "delete"]
 
 
+def test_deleting_a_sandbox_that_only_waits_to_be_made_succeeds(admin, pool):
+    with hung_auditor(admin):
+        call = begin_put(pool, admin, "task")
+        assert admin.call("DELETE", "/api/v1/sandboxes/other").status == 404
+        assert admin.call("DELETE", "/api/v1/sandboxes/task").status == 204
+        assert call.result().status == 409
+        assert admin.call("DELETE", "/api/v1/sandboxes/task").status == 404
+    assert names(admin) == ["test"] and not is_listening(call.port)
+    assert history(admin, "task") == ["create", "create denied"]
+
+
 def test_a_sandbox_that_expires_under_a_waiting_put_is_made_anew(admin, pool):
     admin.put("task", {}, ttl="2s")
     with hung_auditor(admin):
