@@ -70,7 +70,7 @@ struct attempt {
 };
 
 struct exchange {
-    struct list node; /* among the open, the closed or the spare */
+    struct list node; /* among the open or the closed */
     struct exchange *next_in_bucket;
     uint32_t link_id;
     char id[25]; /* the log's */
