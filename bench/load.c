@@ -238,8 +238,10 @@ int main(int argc, char **argv)
 {
     read_arguments(argc, argv);
     load.context = SSL_CTX_new(TLS_client_method());
-    /* What most clients offer first, and the cheapest: a dearer one would hide the proxy's cost. */
+    /* One choice of each, so that all proxies do the same work; and the cheapest, since a dearer
+     * one would hide the proxy's own. */
     if (!load.context || SSL_CTX_set1_groups_list(load.context, "X25519") != 1 ||
+        SSL_CTX_set_ciphersuites(load.context, "TLS_AES_128_GCM_SHA256") != 1 ||
         signal(SIGPIPE, SIG_IGN) == SIG_ERR)
         die("cannot set up TLS");
     SSL_CTX_set_read_ahead(load.context, 1);

@@ -1,5 +1,6 @@
 """An nginx origin, and postern and its peers in front of it doing the same job: TLS on both legs,
 the origin verified, and a credential header set."""
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional, Sequence
@@ -12,6 +13,7 @@ from harness.pki import HOSTS
 from harness.processes import free_port
 from rig import BRIEF_SECONDS, ON_CLIENT_CORE, ON_PROXY_CORE, Rig, cpu_seconds, load
 
+CIPHER = "TLS_AES_128_GCM_SHA256"  # as in load.c
 USAGE = '{"usage":{"prompt_tokens":1,"completion_tokens":1}}'
 
 
@@ -20,6 +22,7 @@ class Proxy:
     pid: int
     port: int
     tunnels: bool  # a forward proxy, which takes CONNECT first
+    lag: float = 0  # seconds after a request until the last of its work is done
 
 
 class Relays:
@@ -33,7 +36,11 @@ class Relays:
         self.origin = start_nginx(
             rig.processes, self.identity, http2=http2, prefix=ON_CLIENT_CORE,
             server=f"""access_log off; open_file_cache max=4;
-                location = /small {{ return 200 {'x' * 1024}; }}
+                ssl_conf_command Ciphersuites {CIPHER};
+                location = /small {{
+                    if ($http_authorization != "Bearer {self.key}") {{ return 401; }}
+                    return 200 {'x' * 1024};
+                }}
                 location /v1/ {{ default_type application/json; return 200 '{USAGE}'; }}
                 location = /slow {{ try_files /large =404; limit_rate_after 2k; limit_rate 8; }}""")
 
@@ -45,7 +52,8 @@ class Relays:
         self.gateway = Gateway(self.rig.postern, policy or self.policy(), prefix=self.prefix,
                                **settings)
         self.placeholder = self.gateway.env["API_KEY"]
-        return Proxy(self.gateway.process.pid, self.gateway.port, True)
+        # Its log is signed and synced 0.7 s after a record.
+        return Proxy(self.gateway.process.pid, self.gateway.port, True, lag=0.8)
 
     def haproxy(self) -> Proxy:
         port, alpn = free_port(), "h2" if self.http2 else "http/1.1"
@@ -70,12 +78,12 @@ class Relays:
         argv = [*self.prefix, need("haproxy"), "-db", "-f", config]
         return Proxy(self.rig.processes.start(argv, port).pid, port, False)
 
-    def nginx(self) -> Proxy:
+    def nginx(self, more: str = "") -> Proxy:
         started = start_nginx(
             self.rig.processes, self.identity, prefix=self.prefix,
             http=f"""upstream origin {{ server 127.0.0.1:{self.origin.port};
                                         keepalive 1024; keepalive_requests 1000000000; }}""",
-            server=f"""access_log off;
+            server=f"""access_log off; {more}
                 location / {{
                     proxy_pass https://origin; proxy_http_version 1.1;
                     proxy_set_header Connection "";
@@ -111,11 +119,12 @@ class Relays:
                 self.origin.authority, request]
 
     def measure(self, proxy: Proxy, request: Path, *flags: Any) -> dict[str, float]:
-        """The load client's figures, and `cpu`: the proxy's seconds while it was timing."""
+        """The load client's figures, and `cpu`: the proxy's seconds for the timed requests."""
         began = []
         result = load(*self.arguments(proxy, request, *flags),
                       when_warm=lambda: began.append(cpu_seconds(proxy.pid)))
         assert result["failures"] == 0, result
+        time.sleep(proxy.lag)
         return {**result, "cpu": cpu_seconds(proxy.pid) - began[0]}
 
     def cpu_us_per_request(self, proxy: Proxy, *flags: Any) -> float:

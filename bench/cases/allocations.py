@@ -24,8 +24,10 @@ class Counter:
         return int.from_bytes(self.file.read_bytes(), sys.byteorder)
 
     def of_second_run(self, run: Callable[[], Any]) -> int:
+        at_first = self.read()
         run()
         before = self.read()
+        assert before > at_first, "nothing is counted, though connections were made"
         run()
         return self.read() - before
 
@@ -34,7 +36,7 @@ def per_request(counter: Counter, relays: Relays, proxy: Proxy, request: Path) -
     """The difference between a long run and a short one, which leaves out their connections."""
     def calls(count: int) -> int:
         def run() -> None:
-            result = load(*relays.arguments(proxy, request, "-c", 16, "-r", count, "-t", 60))
+            result = load(*relays.arguments(proxy, request, "-c", 64, "-r", count, "-t", 60))
             assert result["failures"] == 0 and result["requests"] >= count, result
         return counter.of_second_run(run)
 
@@ -76,7 +78,7 @@ def signed_for_aws(counter: Counter, relays: Relays) -> None:
     policy["secrets"]["AWS"] = {"hosts": [relays.origin.authority], "sign": {"aws_sigv4": keys}}
     proxy = relays.postern(policy)
     scope = f"{relays.gateway.env['AWS_ACCESS_KEY_ID']}/20260101/eu-west-1/s3/aws4_request"
-    request = relays.request_file("/small", b"y" * 1024, Authorization=(
+    request = relays.request_file("/v1/", b"y" * 1024, Authorization=(
         f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature={'0' * 64}"))
     calls = per_request(counter, relays, proxy, request)
     relays.gateway.stop()

@@ -8,7 +8,7 @@ from functools import partial
 from h2_client import Client
 from harness.needs import need
 from harness.processes import descendants, process_name
-from proxies import Relays
+from proxies import CIPHER, Relays
 from rig import MIB, ON_CLIENT_CORE, ON_PROXY_CORE, SECONDS, Rig, alternate, cpu_seconds
 from rig import memory_bytes
 
@@ -17,7 +17,7 @@ def h2load(relays: Relays, url: str) -> list[str]:
     body = relays.rig.postern.work / "body"
     body.write_bytes(b"y" * 1024)
     return [*ON_CLIENT_CORE, need("h2load"), "-c", "8", "-m", "8", "-D", f"{SECONDS:g}s",
-            "-d", str(body), f"{url}/small"]
+            f"--tls13-ciphers={CIPHER}", "-d", str(body), f"{url}/small"]
 
 
 def answered(report: str) -> int:

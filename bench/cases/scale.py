@@ -1,9 +1,11 @@
 """Whether cost stays flat as connections, rules, secrets and sandboxes grow."""
 import os
 import signal
+import socket
 import threading
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,7 +29,7 @@ def widened(relays: Relays, rules: int, secrets: int) -> dict[str, Any]:
 
 def flatness(relays: Relays) -> None:
     def cost(policy: dict[str, Any], connections: int) -> float:
-        proxy = relays.postern(policy)
+        proxy = replace(relays.postern(policy), lag=0)  # the same for all
         relays.cpu_us_per_request(proxy, "-c", connections)  # fills the pool upstream
         measured = relays.cpu_us_per_request(proxy, "-c", connections)
         relays.gateway.stop()
@@ -84,7 +86,7 @@ def recovery(relays: Relays) -> None:
 
     def is_served() -> bool:
         try:
-            return (gateway.request(f"{relays.origin.url}/small").status == 200
+            return (gateway.request(f"{relays.origin.url}/v1/").status == 200
                     and admin.call("GET", "/readyz").status == 200)
         except OSError:
             return False
@@ -101,6 +103,11 @@ def recovery(relays: Relays) -> None:
     collector.close()
 
 
+def is_open(connection: socket.socket) -> bool:
+    established = b"\1"
+    return connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == established
+
+
 def many_streams(relays: Relays, sandboxes: int = 10, each: int = 1000) -> None:
     """Every stream is a download that has begun and that the origin feeds slowly."""
     relays.postern(others={f"s{number}": relays.policy() for number in range(sandboxes)})
@@ -115,7 +122,10 @@ def many_streams(relays: Relays, sandboxes: int = 10, each: int = 1000) -> None:
                        for _ in range(each)]
         replies = [connection.getresponse() for connection in connections]
         memory = memory_bytes(relays.gateway.process.pid)
-        broken = sum(reply.status != 200 or len(reply.read(1024)) != 1024 for reply in replies)
+        have_begun = [reply.status == 200 and len(reply.read(1024)) == 1024 for reply in replies]
+        time.sleep(SECONDS)
+        broken = sum(not (has_begun and is_open(connection.sock))
+                     for has_begun, connection in zip(have_begun, connections))
     relays.rig.report(f"broken of {len(replies)} open streams", broken, "streams", 0)
     relays.rig.report("memory with them all open", memory / MIB, "MiB")
 

@@ -1,6 +1,7 @@
 /* Preloaded, it counts calls for heap memory, by all processes together, in the uint64 that the
  * file COUNT_FILE holds. The file is mapped at the start, since a confined role could not open it
  * later. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,6 +15,7 @@
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *old, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
 
 static atomic_uint_least64_t *calls;
 
@@ -45,4 +47,10 @@ void *calloc(size_t count, size_t size)
 void *realloc(void *old, size_t size)
 {
     return counted(__libc_realloc(old, size));
+}
+
+int posix_memalign(void **memory, size_t alignment, size_t size)
+{
+    *memory = counted(__libc_memalign(alignment, size));
+    return *memory ? 0 : ENOMEM;
 }
