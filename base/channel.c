@@ -14,6 +14,7 @@ enum {
     FDS_WAITING_LIMIT = 8192,
     SMALLEST_READ = 2 * 1024,
     LARGEST_READ = 256 * 1024,
+    UNHURRIED_MS = 5,
 };
 
 struct frame_header {
@@ -343,7 +344,7 @@ void channel_send_unhurried(struct channel *channel, uint16_t type, struct slice
 {
     buf_add(channel_begin(channel, type), payload);
     if (close_frame(channel) && !timer_is_running(&channel->linger))
-        timer_start(&channel->linger, 1, on_linger_over);
+        timer_start(&channel->linger, UNHURRIED_MS, on_linger_over);
 }
 
 void channel_send(struct channel *channel, uint16_t type, struct slice payload)

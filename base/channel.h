@@ -48,7 +48,7 @@ void channel_attach(struct channel *channel, int fd);
 void channel_give(struct channel *channel, int fd);
 void channel_end(struct channel *channel);
 void channel_send(struct channel *channel, uint16_t type, struct slice payload);
-/* For what nobody waits on: it goes with the next message, or else after a millisecond. */
+/* For what nobody waits on: it goes with the next message, or else after 5 ms. */
 void channel_send_unhurried(struct channel *channel, uint16_t type, struct slice payload);
 
 /* Bytes not yet written: the sender bounds this, by pausing its own input. */
