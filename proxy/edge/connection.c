@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "proxy/edge/standing.h"
 
 #define LINGER_MS (10 * SECOND_MS)
 #define TURNED_AWAY_LINGER_MS SECOND_MS
@@ -172,6 +173,14 @@ void connection_hear(struct edge_exchange *exchange, const struct link_event *ev
         connection->stage->hear(connection, event);
 }
 
+static void hear_verdict(struct edge_exchange *exchange, const struct link_event *event)
+{
+    const struct connection *connection = CONTAINER_OF(exchange, struct connection, exchange);
+    if (event->is_standing)
+        standing_add(slice_of(connection->host), connection->port);
+    connection_hear(exchange, event);
+}
+
 void connection_ask(struct connection *connection, struct slice host, uint16_t port)
 {
     memory_free(connection->host);
@@ -179,7 +188,10 @@ void connection_ask(struct connection *connection, struct slice host, uint16_t p
     connection->port = port;
     struct link_event event = {
         .type = LINK_CONNECT, .head = {.host = host, .port = port}, .client = connection->client};
-    edge_exchange_open(&connection->exchange, &event, connection_hear);
+    if (standing_has(host, port))
+        edge_exchange_accept(&connection->exchange, connection_hear);
+    else
+        edge_exchange_open(&connection->exchange, &event, hear_verdict);
     connection_allow_silence(connection);
 }
 

@@ -1,6 +1,7 @@
 #include "proxy/edge/exchange.h"
 
 #include "base/memory.h"
+#include "proxy/edge/standing.h"
 
 #define BACKLOG_LIMIT (512 * KIB)
 
@@ -9,6 +10,7 @@ static struct edge_exchange **buckets;
 static size_t bucket_count, open_count;
 static uint32_t last_id;
 static struct list waiting;
+static struct buf accepted; /* the ids of those that have yet to hear so, as u32 */
 
 static struct edge_exchange **place_of(uint32_t id)
 {
@@ -49,8 +51,11 @@ void edge_exchange_forget(struct edge_exchange *exchange)
     *exchange = (struct edge_exchange){0};
 }
 
-static void dispatch(struct edge_exchange *exchange, const struct link_event *event)
+static void dispatch(const struct link_event *event)
 {
+    struct edge_exchange *exchange = *place_of(event->id);
+    if (!exchange)
+        return;
     void (*hear)(struct edge_exchange *, const struct link_event *) = exchange->hear;
     bool closes = event->type == LINK_ABORT;
     if (event->type == LINK_CREDIT) {
@@ -75,9 +80,10 @@ static bool on_message(void *context, struct channel_message *message)
     arena_reset(&arena);
     if (!link_decode(message, LINK_FROM_EGRESS, &edge.limits, &arena, &event))
         return false;
-    struct edge_exchange *exchange = *place_of(event.id);
-    if (exchange)
-        dispatch(exchange, &event);
+    if (event.type == LINK_RECALL)
+        standing_forget_all();
+    else
+        dispatch(&event);
     return true;
 }
 
@@ -112,8 +118,8 @@ bool edge_link_must_wait(struct task *task, void (*resume)(struct task *))
     return true;
 }
 
-void edge_exchange_open(struct edge_exchange *exchange, struct link_event *first,
-                        void (*hear)(struct edge_exchange *, const struct link_event *))
+static void begin(struct edge_exchange *exchange,
+                  void (*hear)(struct edge_exchange *, const struct link_event *))
 {
     if (++open_count > bucket_count)
         grow();
@@ -122,8 +128,33 @@ void edge_exchange_open(struct edge_exchange *exchange, struct link_event *first
     while (last_id == 0 || *place_of(last_id));
     *exchange = (struct edge_exchange){.id = last_id, .hear = hear, .credit = edge.window};
     insert(exchange);
-    first->id = last_id;
+}
+
+void edge_exchange_open(struct edge_exchange *exchange, struct link_event *first,
+                        void (*hear)(struct edge_exchange *, const struct link_event *))
+{
+    begin(exchange, hear);
+    first->id = exchange->id;
     link_send(edge.link, first);
+}
+
+static void tell_accepted(struct task *task)
+{
+    (void)task;
+    while (buf_len(&accepted)) {
+        uint32_t id = wire_u32(&(struct wire){.rest = buf_slice(&accepted)});
+        buf_consume(&accepted, sizeof id);
+        dispatch(&(struct link_event){.type = LINK_ACCEPT, .id = id});
+    }
+}
+
+void edge_exchange_accept(struct edge_exchange *exchange,
+                          void (*hear)(struct edge_exchange *, const struct link_event *))
+{
+    static struct task tell;
+    begin(exchange, hear);
+    wire_add_u32(&accepted, exchange->id);
+    task_defer(&tell, tell_accepted);
 }
 
 void edge_exchange_reject(struct edge_exchange *exchange, const struct head *head,

@@ -24,6 +24,9 @@ bool edge_link_must_wait(struct task *task, void (*resume)(struct task *));
 /* Sends the first event, under a fresh id. */
 void edge_exchange_open(struct edge_exchange *exchange, struct link_event *first,
                         void (*hear)(struct edge_exchange *, const struct link_event *));
+/* Opens one that is accepted for inspection within this turn, without a word to egress. */
+void edge_exchange_accept(struct edge_exchange *exchange,
+                          void (*hear)(struct edge_exchange *, const struct link_event *));
 /* Opens one whose reply is this refusal. `head` has what is known of the request. */
 void edge_exchange_reject(struct edge_exchange *exchange, const struct head *head,
                           const struct refusal *refusal,

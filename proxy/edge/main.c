@@ -14,6 +14,7 @@
 #include "proxy/edge/listener.h"
 #include "proxy/edge/login.h"
 #include "proxy/edge/names.h"
+#include "proxy/edge/standing.h"
 
 enum {
     FINAL_FLUSH_MS = 2000,
@@ -101,6 +102,7 @@ static bool obey_settings(struct wire *payload)
         !login_configure(digest, clients, &has_new_password))
         return false;
     edge.limits = limits;
+    standing_forget_all(); /* at once, as egress may be slow to recall them */
     if (!edge.link)
         edge_link_start(fd_take(&link_fd), on_peer_lost);
     connections_each(has_new_password ? close_if_guarded : close_unless_admitted);

@@ -91,6 +91,8 @@ static bool commit(void)
         return false;
     if (pending.link_fd >= 0)
         dispatch_open_link(fd_take(&pending.link_fd));
+    else if (egress.link)
+        link_send_signal(egress.link, 0, LINK_RECALL);
     programs_forget();
     exchanges_each(judge_again);
     return true;

@@ -75,7 +75,9 @@ static bool allows(const struct facts *facts, const struct verdict *verdict,
 static void proceed(struct exchange *exchange)
 {
     if (exchange->is_tunnel && exchange->protocol == PROTOCOL_HTTP) {
-        link_send_signal(egress.link, exchange->link_id, LINK_ACCEPT);
+        link_send(egress.link, &(struct link_event){.type = LINK_ACCEPT,
+                                                    .id = exchange->link_id,
+                                                    .is_standing = !exchange->programs});
         exchange_close(exchange);
     } else if (exchange->is_inference) {
         model_call_begin(exchange);

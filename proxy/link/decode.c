@@ -166,6 +166,9 @@ static bool read_members(const struct reader *reader)
         return reader->is_from_edge && is_normal_host(event->head.host);
     case LINK_ACCEPT:
         event->is_tunnel = wire_u8(wire) != 0;
+        event->is_standing = wire_u8(wire) != 0;
+        return !reader->is_from_edge && !(event->is_tunnel && event->is_standing);
+    case LINK_RECALL:
         return !reader->is_from_edge;
     case LINK_REJECT:
         return reader->is_from_edge && read_reject(reader);
@@ -180,11 +183,11 @@ static bool read_members(const struct reader *reader)
 bool link_decode(struct channel_message *message, enum link_sender sender,
                  const struct limits *limits, struct arena *arena, struct link_event *event)
 {
-    if (message->type < LINK_HEAD || message->type > LINK_PACKET || message->fd_count)
+    if (message->type < LINK_HEAD || message->type > LINK_RECALL || message->fd_count)
         return false;
     struct wire wire = message->payload;
     *event = (struct link_event){.type = message->type, .id = wire_u32(&wire)};
     struct reader reader = {&wire, sender == LINK_FROM_EDGE, limits, arena, event};
-    return (event->id == 0) == (event->type == LINK_PACKET) && read_members(&reader) &&
-           wire_done(&wire);
+    bool has_exchange = event->type != LINK_PACKET && event->type != LINK_RECALL;
+    return (event->id != 0) == has_exchange && read_members(&reader) && wire_done(&wire);
 }

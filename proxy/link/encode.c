@@ -85,6 +85,7 @@ static void add_members(struct buf *out, const struct link_event *event)
         add_fields(out, &event->head.fields);
         break;
     case LINK_END:
+    case LINK_RECALL:
         break;
     case LINK_ABORT:
         wire_add_u8(out, (uint8_t)event->reason);
@@ -101,6 +102,7 @@ static void add_members(struct buf *out, const struct link_event *event)
         break;
     case LINK_ACCEPT:
         wire_add_u8(out, event->is_tunnel);
+        wire_add_u8(out, event->is_standing);
         break;
     case LINK_REJECT:
         wire_add_u8(out, (uint8_t)event->reason);

@@ -14,11 +14,13 @@
  *   CONNECT  egress: a refusal, as a reply above; or ACCEPT(inspect), which closes the exchange
  *            and lets the edge serve HTTP for that authority; or ACCEPT(tunnel), after which DATA
  *            flows both ways, END is a half-close, and both ENDs or an ABORT close it. Egress
- *            checks a passthrough's ClientHello itself.
+ *            checks a passthrough's ClientHello itself. An ACCEPT(inspect) that is `standing`
+ *            answers every CONNECT for that authority, until a RECALL.
  *   LOOKUP   egress: ACCEPT, or ABORT once the `dns` record is on its way.
  *   REJECT   what the edge found wrong by itself. Egress records it and sends the reply, so that
  *            refusals are worded, logged and slowed in one place.
  *   PACKET   a packet that the kernel stopped. It has id 0 and no answer.
+ *   RECALL   from egress, with id 0: its policy has changed.
  *
  * Each side may send link_window() bytes of DATA on an exchange, and more as CREDIT comes back for
  * what the other has written onward. Sending past that breaks the protocol. */
@@ -43,6 +45,7 @@ enum link_type {
     LINK_ACCEPT,
     LINK_REJECT,
     LINK_PACKET,
+    LINK_RECALL,
 };
 
 /* The client's connection, by which the supervisor can find its program. */
@@ -65,12 +68,12 @@ struct link_event {
     /* HEAD. CONNECT has its host and port, LOOKUP its host, REJECT whichever of method, host, port
      * and target were read, and TRAILERS its fields. */
     struct head head;
-    struct link_client client; /* the edge's HEAD, and CONNECT */
-    struct slice data;         /* DATA; REJECT's message */
-    uint32_t credit;           /* CREDIT */
-    bool is_tunnel;            /* ACCEPT */
-    enum reason reason;        /* REJECT, with head.status; ABORT */
-    struct link_packet packet; /* PACKET */
+    struct link_client client;   /* the edge's HEAD, and CONNECT */
+    struct slice data;           /* DATA; REJECT's message */
+    uint32_t credit;             /* CREDIT */
+    bool is_tunnel, is_standing; /* ACCEPT */
+    enum reason reason;          /* REJECT, with head.status; ABORT */
+    struct link_packet packet;   /* PACKET */
 };
 
 enum link_sender {
@@ -87,7 +90,7 @@ size_t link_stall_limit(const struct limits *limits);
 void link_send(struct channel *link, const struct link_event *event);
 /* Sends any amount, as several events if need be. */
 void link_send_data(struct channel *link, uint32_t id, struct slice data);
-/* For END and ABORT. */
+/* For END, ABORT, a plain ACCEPT and RECALL. */
 void link_send_signal(struct channel *link, uint32_t id, enum link_type type);
 void link_send_credit(struct channel *link, uint32_t id, size_t credit);
 

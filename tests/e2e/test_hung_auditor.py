@@ -3,13 +3,12 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
 from harness.admin import Admin
 from harness.gateway import allow
-from harness.processes import free_port, is_listening, wait_until
+from harness.processes import free_port, frozen, is_listening, wait_until
 
 
 @pytest.fixture
@@ -23,14 +22,9 @@ def pool():
         yield threads
 
 
-@contextmanager
 def hung_auditor(admin):
     [auditor] = admin.gateway.roles("auditor")
-    os.kill(auditor, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(auditor, signal.SIGCONT)
+    return frozen(auditor)
 
 
 def put(admin, name, **fields):

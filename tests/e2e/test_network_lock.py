@@ -167,6 +167,13 @@ def test_programs_go_by_executable_symlink_and_ancestor(postern, origin, tools, 
     assert (refusal["reason"], refusal["program"]) == ("program_not_allowed", f"{tools}/bad")
 
 
+def test_one_program_is_inspected_and_the_next_still_gets_its_tunnel(postern, origins, tools):
+    origin = origins(tls=False)
+    network = {"allow": allow(origin, protocol="tcp", programs=[f"{tools}/good"]) + allow(origin)}
+    assert statuses(postern, origin, network, ["./bad @", "./good @"], "-p") == [True, True]
+    assert [each["method"] for each in postern.records("request")] == ["GET", "CONNECT"]
+
+
 def test_program_is_found_behind_a_dual_stack_socket_and_a_changed_port(postern, origins):
     """Two connections from one port meet at one listener, so NAT gives the second another."""
     one, other = origins(tls=False), origins(tls=False)

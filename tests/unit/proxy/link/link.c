@@ -102,6 +102,10 @@ Test(link, each_event_comes_only_from_its_side)
          false,
          false},
         {{.type = LINK_PACKET}, true, false},
+        {{.type = LINK_ACCEPT, .id = 1, .is_standing = true}, false, true},
+        {{.type = LINK_ACCEPT, .id = 1, .is_standing = true, .is_tunnel = true}, false, false},
+        {{.type = LINK_RECALL}, false, true},
+        {{.type = LINK_RECALL, .id = 1}, false, false},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         cr_expect_eq(passes(&cases[i].event, LINK_FROM_EDGE), cases[i].from_edge, "case %zu", i);

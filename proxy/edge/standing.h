@@ -1,0 +1,9 @@
+/* Authorities that egress has accepted for inspection, whoever asks. The next connection to one
+ * need not wait for the same answer. It gains nothing else, as egress judges each request on it. */
+#pragma once
+
+#include "base/slice.h"
+
+void standing_add(struct slice host, uint16_t port);
+bool standing_has(struct slice host, uint16_t port);
+void standing_forget_all(void);
