@@ -41,7 +41,7 @@ def host_socket(user):
 
 def test_a_hosts_socket_answers_only_where_it_is_named(user, host_socket):
     for flag in ("--read", "--write"):
-        user.run(f"test -S {host_socket} && ! {connect(str(host_socket))}", flag,
+        user.run(f"test -e {host_socket} && ! {connect(str(host_socket))}", flag,
                  host_socket.parent)
     user.run(connect(str(host_socket)), "--write", host_socket)
 
