@@ -68,7 +68,7 @@ static void *take_from(size_t shelf)
         die("memory was written after it was freed");
     kept.shelves[shelf] = spare->next;
     kept.bytes -= size_on(shelf);
-    explicit_bzero(spare, sizeof *spare);
+    *(volatile struct spare *)spare = (struct spare){0}; /* even before a free() */
     return spare;
 }
 

@@ -1,4 +1,5 @@
 """postern with injection, scrubbing and its log on, beside bare reverse proxies."""
+import base64
 import os
 import time
 from functools import partial
@@ -10,7 +11,7 @@ from rig import BRIEF_ROUNDS, MIB, Rig, alternate, load, memory_bytes
 
 BARE = ("HAProxy", "nginx")
 IDLE_CONNECTIONS = 2000
-DOWNLOAD_SIZE = 64 * MIB
+DOWNLOAD_SIZE = 48 * MIB
 
 
 def idle_kib(relays: Relays, proxy: Proxy) -> float:
@@ -33,6 +34,18 @@ def latency_us(relays: Relays, proxy: Proxy) -> float:
     return relays.measure(proxy, relays.request_file("/small", b"y" * 1024))["median_us"]
 
 
+def cpu_per_connection(relays: Relays, proxy: Proxy) -> float:
+    return relays.cpu_us_per_request(proxy, "-n", "-c", 16)
+
+
+def beside_no_tickets(relays: Relays, postern: Proxy) -> None:
+    """By default the peers issue session tickets, which postern does not and the client ignores."""
+    nginx = relays.nginx("ssl_conf_command NumTickets 0;")
+    relays.rig.compare("CPU per new connection, beside nginx with no tickets", alternate(
+        {"postern": partial(cpu_per_connection, relays, postern),
+         "nginx": partial(cpu_per_connection, relays, nginx)}, BRIEF_ROUNDS), "µs")
+
+
 def cpu_per_gb(relays: Relays, proxy: Proxy) -> float:
     result = relays.measure(proxy, relays.request_file("/large"))
     return result["cpu"] / result["bytes"] * 1e9
@@ -40,7 +53,8 @@ def cpu_per_gb(relays: Relays, proxy: Proxy) -> float:
 
 def run(rig: Rig) -> None:
     relays = Relays(rig)
-    (relays.origin.root / "large").write_bytes(os.urandom(DOWNLOAD_SIZE))
+    # Made of the letters that secrets are, so that the scrubber can skip nothing.
+    (relays.origin.root / "large").write_bytes(base64.encodebytes(os.urandom(DOWNLOAD_SIZE)))
     proxies = {"postern": relays.postern(), "HAProxy": relays.haproxy(), "nginx": relays.nginx()}
     try:
         proxies["mitmproxy"] = relays.mitmproxy()
@@ -57,7 +71,7 @@ def run(rig: Rig) -> None:
                 {name: idle_kib(relays, proxy) for name, proxy in proxies.items()}, "KiB", 1.25,
                 BARE)
     compare("CPU per request", "µs", 1.2, lambda proxy: relays.cpu_us_per_request(proxy, "-c", 64))
-    compare("CPU per new connection", "µs", 1.0,
-            lambda proxy: relays.cpu_us_per_request(proxy, "-n", "-c", 16))
+    compare("CPU per new connection", "µs", 1.0, partial(cpu_per_connection, relays))
+    beside_no_tickets(relays, proxies["postern"])
     compare("CPU per GB downloaded", "s", 1.5, partial(cpu_per_gb, relays))
     compare("median latency on one connection", "µs", 1.75, partial(latency_us, relays))
