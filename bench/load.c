@@ -5,7 +5,11 @@
  * It sends the request in FILE over TLS to 127.0.0.1:PORT again and again, and expects replies with
  * a Content-Length. -x first tunnels to AUTHORITY. -n makes a connection for each request. -i makes
  * one request on each, prints "idle", and holds them until stdin ends. It prints figures as JSON.
- * Without -n, timing starts, and "warm" is printed, once every connection has had a reply. */
+ *
+ * A proxy's handshakes with its origin are kept out of the timing. That starts, and "warm" is
+ * printed, after a request on each connection in turn and then on all at once (with -n, at the
+ * start). It ends when the last reply is in, since a proxy closes the connection of an abandoned
+ * one. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
@@ -37,13 +41,13 @@ struct client {
     enum stage stage;
     struct buf head;
     uint64_t body_left;
-    bool has_head, is_warm;
+    bool has_head;
     int64_t sent_at;
 };
 
 static struct {
-    bool tunnels, reconnects, idles, is_timing;
-    uint64_t connections, opened, warm, request_limit, requests, failures, bytes, port;
+    bool tunnels, reconnects, idles, has_burst, is_timing, is_ending;
+    uint64_t connections, opened, resting, request_limit, requests, failures, bytes, port;
     double seconds;
     int64_t began;
     const char *authority;
@@ -95,7 +99,16 @@ static void reopen_client(struct client *client)
 static void on_time_up(struct timer *timer)
 {
     (void)timer;
-    loop_quit();
+    load.is_ending = true;
+}
+
+static void wake_all(void)
+{
+    load.resting = 0;
+    for (size_t i = 0; i < load.opened; i++) {
+        load.clients[i].stage = SENDING;
+        watch_set(&load.clients[i].watch, EPOLLOUT);
+    }
 }
 
 static void start_timing(void)
@@ -106,31 +119,38 @@ static void start_timing(void)
         continue;
     load.is_timing = true;
     load.began = now_us();
-    timer_start(&load.timer, load.idles ? 0 : (int64_t)(load.seconds * 1000), on_time_up);
-    for (size_t i = 0; i < load.opened && !load.idles && !load.reconnects; i++) {
-        load.clients[i].stage = SENDING;
-        watch_set(&load.clients[i].watch, EPOLLOUT);
-    }
+    timer_start(&load.timer, (int64_t)(load.seconds * 1000), on_time_up);
+}
+
+static void on_all_resting(void)
+{
+    if (!load.is_timing && (load.has_burst || load.idles))
+        start_timing();
+    load.has_burst = true;
+    if (load.is_ending || load.idles)
+        loop_quit();
+    else
+        wake_all();
 }
 
 static void finish_request(struct client *client)
 {
     client->has_head = false;
-    client->stage = load.is_timing ? SENDING : RESTING;
     if (load.is_timing) {
         load.latencies[size_min((size_t)(now_us() - client->sent_at), SLOWEST_US)]++;
-        if (++load.requests >= load.request_limit)
-            loop_quit();
+        load.is_ending |= ++load.requests >= load.request_limit;
     } else if (load.opened < load.connections) {
         open_client(&load.clients[load.opened++]);
     }
-    if (load.reconnects) {
+    if (!load.is_timing || load.is_ending) {
+        client->stage = RESTING;
+        if (++load.resting == load.connections)
+            on_all_resting();
+    } else if (load.reconnects) {
         SSL_shutdown(client->tls);
         reopen_client(client);
-    } else if (!client->is_warm) {
-        client->is_warm = true;
-        if (++load.warm == load.connections)
-            start_timing();
+    } else {
+        client->stage = SENDING;
     }
 }
 
@@ -248,8 +268,10 @@ int main(int argc, char **argv)
     load.clients = memory_new(load.connections, sizeof *load.clients);
     while (load.opened < size_min(load.connections, OPENING_AT_ONCE))
         open_client(&load.clients[load.opened++]);
-    if (load.reconnects)
+    if (load.reconnects) {
+        load.connections = load.opened;
         start_timing();
+    }
     loop_run();
     printf("{\"requests\":%lu,\"failures\":%lu,\"bytes\":%lu,\"seconds\":%f,\"median_us\":%zu}\n",
            load.requests, load.failures, load.bytes, (double)(now_us() - load.began) / 1e6,
