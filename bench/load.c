@@ -4,12 +4,12 @@
  *
  * It sends the request in FILE over TLS to 127.0.0.1:PORT again and again, and expects replies with
  * a Content-Length. -x first tunnels to AUTHORITY. -n makes a connection for each request. -i makes
- * one request on each, prints "idle", and holds them until stdin ends. It prints figures as JSON.
+ * one request on each, and no more. It prints figures as JSON.
  *
- * A proxy's handshakes with its origin are kept out of the timing. That starts, and "warm" is
- * printed, after a request on each connection in turn and then on all at once (with -n, at the
- * start). It ends when the last reply is in, since a proxy closes the connection of an abandoned
- * one. */
+ * So that a proxy has its connections to the origin, a request goes on each connection in turn and
+ * then on all at once (not with -n). Then it prints "warm", and waits for stdin to end before
+ * timing starts. Timing ends when the last reply is in, since a proxy closes the connection of an
+ * abandoned one. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
@@ -113,9 +113,9 @@ static void wake_all(void)
 
 static void start_timing(void)
 {
-    puts(load.idles ? "idle" : "warm");
+    puts("warm");
     fflush(stdout);
-    for (char byte; load.idles && read(STDIN_FILENO, &byte, 1) > 0;)
+    for (char byte; read(STDIN_FILENO, &byte, 1) > 0;)
         continue;
     load.is_timing = true;
     load.began = now_us();

@@ -55,16 +55,19 @@ def load_command(*arguments: Any) -> list[str]:
     return [*ON_CLIENT_CORE, str(EXECUTABLE.parent / "bench-load"), *map(str, arguments)]
 
 
-def load(*arguments: Any, when_warm: Callable[[], Any] = lambda: None) -> dict[str, float]:
+def load(*arguments: Any, when_warm: Callable[[], Any] = lambda: None,
+         meanwhile: Callable[[], Any] = lambda: None) -> dict[str, float]:
     """Runs it, and returns requests, failures, bytes, seconds and median_us.
 
-    `when_warm` is called as timing starts or, with -i, while the connections are held.
+    `when_warm` is called while the connections rest before the timing, and `meanwhile` during it.
     """
     with subprocess.Popen(load_command(*arguments), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           text=True) as client:
-        assert client.stdout and client.stdout.readline(), "the load client failed"
+        assert client.stdin and client.stdout and client.stdout.readline(), "the load client failed"
         when_warm()
-        result: dict[str, float] = json.loads(client.communicate()[0])
+        client.stdin.close()
+        meanwhile()
+        result: dict[str, float] = json.load(client.stdout)
     return result
 
 

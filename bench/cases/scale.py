@@ -71,7 +71,7 @@ def reloads(relays: Relays, proxy: Proxy) -> None:
             time.sleep(SECONDS / 50)
 
     result = load(*relays.arguments(proxy, relays.request_file("/small"), "-c", 64, "-t", SECONDS),
-                  when_warm=keep_reloading)
+                  meanwhile=keep_reloading)
     relays.rig.report(f"requests dropped of {result['requests']:.0f}, over "
                       f"{relays.gateway.stderr.count('reloaded')} reloads", result["failures"],
                       "requests", 0)
