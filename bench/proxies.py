@@ -1,5 +1,7 @@
 """An nginx origin, and postern and its peers in front of it doing the same job: TLS on both legs,
 the origin verified, and a credential header set."""
+import os
+import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ from harness.needs import need
 from harness.nginx import start_nginx
 from harness.pki import HOSTS
 from harness.processes import free_port
-from rig import BRIEF_SECONDS, ON_CLIENT_CORE, ON_PROXY_CORE, Rig, cpu_seconds, load
+from rig import BRIEF_SECONDS, ON_CLIENT_CORE, ON_PROXY_CORE, Rig, cpu_seconds, family, load
 
 CIPHER = "TLS_AES_128_GCM_SHA256"  # as in load.c
 USAGE = '{"usage":{"prompt_tokens":1,"completion_tokens":1}}'
@@ -118,6 +120,24 @@ class Relays:
         return [*(["-x"] if proxy.tunnels else []), "-t", BRIEF_SECONDS, *flags, proxy.port,
                 self.origin.authority, request]
 
+    def fill_pool(self, proxy: Proxy, connections: int) -> None:
+        """Makes a proxy open that many to the origin, by pausing the origin during a burst.
+
+        Otherwise a pool grows with each new peak, and a handshake costs as much as 50 requests.
+        """
+        def signal_origin(number: int) -> None:
+            for pid in family(self.origin.pid):
+                os.kill(pid, number)
+
+        def resume() -> None:
+            time.sleep(0.3)
+            signal_origin(signal.SIGCONT)
+
+        request = self.request_file("/small", b"y" * 1024)
+        result = load(*self.arguments(proxy, request, "-c", connections, "-t", 0),
+                      when_warm=lambda: signal_origin(signal.SIGSTOP), meanwhile=resume)
+        assert result["failures"] == 0, result
+
     def measure(self, proxy: Proxy, request: Path, *flags: Any) -> dict[str, float]:
         """The load client's figures, and `cpu`: the proxy's seconds for the timed requests."""
         began = []
@@ -130,3 +150,8 @@ class Relays:
     def cpu_us_per_request(self, proxy: Proxy, *flags: Any) -> float:
         result = self.measure(proxy, self.request_file("/small", b"y" * 1024), *flags)
         return result["cpu"] / result["requests"] * 1e6
+
+    def steady_cpu_us(self, proxy: Proxy, connections: int) -> float:
+        """CPU per request on that many connections, with no handshake on either leg."""
+        self.fill_pool(proxy, connections)
+        return self.cpu_us_per_request(proxy, "-c", connections)

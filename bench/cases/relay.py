@@ -70,7 +70,7 @@ def run(rig: Rig) -> None:
     rig.compare("memory per idle connection",
                 {name: idle_kib(relays, proxy) for name, proxy in proxies.items()}, "KiB", 1.25,
                 BARE)
-    compare("CPU per request", "µs", 1.2, lambda proxy: relays.cpu_us_per_request(proxy, "-c", 64))
+    compare("CPU per request", "µs", 1.2, lambda proxy: relays.steady_cpu_us(proxy, 64))
     compare("CPU per new connection", "µs", 1.0, partial(cpu_per_connection, relays))
     beside_no_tickets(relays, proxies["postern"])
     compare("CPU per GB downloaded", "s", 1.5, partial(cpu_per_gb, relays))

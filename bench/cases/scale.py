@@ -30,8 +30,7 @@ def widened(relays: Relays, rules: int, secrets: int) -> dict[str, Any]:
 def flatness(relays: Relays) -> None:
     def cost(policy: dict[str, Any], connections: int) -> float:
         proxy = replace(relays.postern(policy), lag=0)  # the same for all
-        relays.cpu_us_per_request(proxy, "-c", connections, "-t", 0)  # a first use costs more
-        measured = relays.cpu_us_per_request(proxy, "-c", connections)
+        measured = relays.steady_cpu_us(proxy, connections)
         relays.gateway.stop()
         return measured
 
