@@ -1,6 +1,7 @@
 """Fixtures for the end-to-end and interop tests."""
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,14 @@ from harness.origin import Origin, echo
 from harness.pki import HOSTS, Authority
 from harness.postern import Postern
 from harness.processes import Processes, release_ports
+
+
+def pytest_configure():
+    """nohup and `&` leave these ignored, which children inherit and a shell cannot trap. A handler
+    that does nothing is not inherited."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
