@@ -3,7 +3,7 @@ import subprocess
 from functools import partial
 
 from harness.postern import EXECUTABLE
-from rig import ON_PROXY_CORE, Rig, alternate
+from rig import BRIEF_ROUNDS, ON_PROXY_CORE, Rig, alternate
 
 
 def nanoseconds(secrets: int, line: int) -> float:
@@ -15,5 +15,5 @@ def nanoseconds(secrets: int, line: int) -> float:
 def run(rig: Rig) -> None:
     for line, measure in enumerate(["scrubbing 1 KiB", "injecting into a request"]):
         results = alternate({f"with {count}": partial(nanoseconds, count, line)
-                             for count in (10, 1)})
+                             for count in (10, 1)}, BRIEF_ROUNDS)
         rig.compare(f"CPU for {measure}, with 10 secrets", results, "ns", at_most=1.25)
