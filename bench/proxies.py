@@ -1,8 +1,7 @@
 """An nginx origin, and postern and its peers in front of it doing the same job: TLS on both legs,
 the origin verified, and a credential header set."""
-import os
-import signal
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional, Sequence
@@ -12,8 +11,8 @@ from harness.installs import conda_install
 from harness.needs import need
 from harness.nginx import start_nginx
 from harness.pki import HOSTS
-from harness.processes import free_port
-from rig import BRIEF_SECONDS, ON_CLIENT_CORE, ON_PROXY_CORE, Rig, cpu_seconds, family, load
+from harness.processes import free_port, frozen
+from rig import BRIEF_SECONDS, ON_CLIENT_CORE, ON_PROXY_CORE, Rig, cpu_seconds, load
 
 CIPHER = "TLS_AES_128_GCM_SHA256"  # as in load.c
 USAGE = '{"usage":{"prompt_tokens":1,"completion_tokens":1}}'
@@ -125,17 +124,15 @@ class Relays:
 
         Otherwise a pool grows with each new peak, and a handshake costs as much as 50 requests.
         """
-        def signal_origin(number: int) -> None:
-            for pid in family(self.origin.pid):
-                os.kill(pid, number)
-
         def resume() -> None:
             time.sleep(0.3)
-            signal_origin(signal.SIGCONT)
+            pause.close()
 
         request = self.request_file("/small", b"y" * 1024)
-        result = load(*self.arguments(proxy, request, "-c", connections, "-t", 0),
-                      when_warm=lambda: signal_origin(signal.SIGSTOP), meanwhile=resume)
+        with ExitStack() as pause:
+            result = load(*self.arguments(proxy, request, "-c", connections, "-t", 0),
+                          when_warm=lambda: pause.enter_context(frozen(self.origin.pid)),
+                          meanwhile=resume)
         assert result["failures"] == 0, result
 
     def measure(self, proxy: Proxy, request: Path, *flags: Any) -> dict[str, float]:
